@@ -1,0 +1,1 @@
+"""A stdio MCP server that relays to the remote one with the current token."""

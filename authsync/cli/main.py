@@ -1,0 +1,62 @@
+"""Runs one command, and turns whatever goes wrong into one line and an exit code."""
+
+from __future__ import annotations
+
+import os
+import sys
+
+from authsync.cli import output
+from authsync.cli.parser import build_parser
+from authsync.errors import AuthsyncError
+from authsync.paths import split_home_options
+from authsync.text import plain
+
+
+def run(arguments: list[str]) -> int:
+    try:
+        return _dispatch(arguments)
+    except KeyboardInterrupt:
+        return _fail(arguments, AuthsyncError("Interrupted."))
+    except BrokenPipeError:
+        # The reader has gone, as with `| head`; keep Python from complaining as it exits.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 1
+    except AuthsyncError as error:
+        return _fail(arguments, error)
+    except OSError as error:
+        cause = f"{error.filename}: {error.strerror}." if error.filename else f"{error}."
+        return _fail(arguments, AuthsyncError(cause, "Check the path, its owner and the disk."))
+    except Exception as error:  # noqa: BLE001 - a raw traceback could quote a token
+        return _fail(arguments, _crash(error))
+
+
+def _dispatch(arguments: list[str]) -> int:
+    home, rest = split_home_options(arguments)
+    parser = build_parser(only=rest[:1])
+    args = parser.parse_args(rest)
+    if args.command is None:
+        parser.print_help()
+        return 2
+    code: int = args.run(args, home)
+    return code
+
+
+def _crash(error: Exception) -> AuthsyncError:
+    import traceback
+
+    if os.environ.get("AUTHSYNC_DEBUG"):
+        output.note("".join(traceback.format_exception(error)))
+    place = traceback.extract_tb(error.__traceback__)[-1]
+    return AuthsyncError(
+        f"Unexpected {type(error).__name__} at {os.path.basename(place.filename)}:{place.lineno}:"
+        f" {plain(error)}.",
+        "This is a bug in authsync; please report it with the output of AUTHSYNC_DEBUG=1.",
+    )
+
+
+def _fail(arguments: list[str], error: AuthsyncError) -> int:
+    if "--json" in arguments:
+        report = {"message": error.message, "fix": error.fix, "exit_code": error.exit_code}
+        output.say_json({"event": "error", "ok": False, **report}, one_line=True)
+    output.note(f"authsync: {' '.join(str(error).splitlines())}")
+    return error.exit_code

@@ -1,0 +1,71 @@
+"""Results go to stdout; progress and errors to stderr. All of it is masked and made printable."""
+
+from __future__ import annotations
+
+import json
+import os
+import sys
+from typing import TextIO
+
+from authsync.text import mask, printable
+
+_MARKS = {"ok": ("✓", "32"), "warn": ("!", "33"), "fail": ("✗", "31"), "skip": ("-", "2")}
+
+
+def say(line: str = "") -> None:
+    _write(sys.stdout, _safe(line))
+
+
+def note(line: str = "") -> None:
+    _write(sys.stderr, _safe(line))
+
+
+def verdict(status: str, line: str, *, indent: int = 0) -> None:
+    """A result line, marked ok, warn, fail or skip."""
+    mark, colour = _MARKS[status]
+    if is_terminal(sys.stdout) and not os.environ.get("NO_COLOR"):
+        mark = f"\x1b[{colour}m{mark}\x1b[0m"
+    _write(sys.stdout, f"{' ' * indent}{mark} {_safe(line)}")
+
+
+def say_json(value: object, *, one_line: bool = False) -> None:
+    _write(sys.stdout, mask(json.dumps(value, indent=None if one_line else 2)))
+
+
+def table(rows: list[list[str]], *, indent: int = 0) -> None:
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    for row in rows:
+        cells = (cell.ljust(width) for cell, width in zip(row, widths, strict=True))
+        say(" " * indent + "  ".join(cells).rstrip())
+
+
+def is_terminal(stream: TextIO | None) -> bool:
+    return stream is not None and stream.isatty() and os.environ.get("TERM") != "dumb"
+
+
+def is_interactive() -> bool:
+    return sys.stdin is not None and sys.stdin.isatty() and sys.stderr.isatty()
+
+
+def ask(question: str) -> str:
+    sys.stderr.write(_safe(question) + " ")
+    sys.stderr.flush()
+    return sys.stdin.readline().strip()
+
+
+def confirm(question: str) -> bool:
+    return ask(f"{question} [y/N]").lower() in ("y", "yes")
+
+
+def _safe(line: str) -> str:
+    """Also shortens the home folder to ~, which keeps the user's name out of bug reports."""
+    home = os.path.expanduser("~")
+    if len(home) > 1:
+        line = f" {line}".replace(f" {home}{os.sep}", f" ~{os.sep}")[1:]
+    return printable(mask(line))
+
+
+def _write(stream: TextIO, line: str) -> None:
+    encoding = stream.encoding or "utf-8"
+    stream.write(line.encode(encoding, "replace").decode(encoding) + "\n")
+    stream.flush()

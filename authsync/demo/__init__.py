@@ -1,0 +1,1 @@
+"""The whole story on an embedded server, in a throwaway home."""

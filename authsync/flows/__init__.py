@@ -1,0 +1,1 @@
+"""What authsync does, step by step. Flows return results and never print."""

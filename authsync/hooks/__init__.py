@@ -1,0 +1,1 @@
+"""Answering editors' hooks: fast, offline, and never in the way."""

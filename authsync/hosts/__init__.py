@@ -1,0 +1,34 @@
+"""Editors and agent CLIs, one JSON file each.
+
+JSON rather than TOML because hooks read these files, and tomllib takes longer to import than a
+hook may run. `catalog` turns them into typed records for everything else.
+"""
+
+from __future__ import annotations
+
+import json
+import os
+
+from authsync.errors import UsageError
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+_FOLDER = os.path.dirname(__file__)
+
+
+def ids() -> list[str]:
+    return sorted(name[:-5] for name in os.listdir(_FOLDER) if name.endswith(".json"))
+
+
+def check_id(host_id: str) -> str:
+    if host_id not in ids():
+        raise UsageError(f"{host_id[:80]!r} is not a known host.", f"Use {', '.join(ids())}.")
+    return host_id
+
+
+def data(host_id: str) -> dict[str, Any]:
+    with open(os.path.join(_FOLDER, f"{check_id(host_id)}.json"), "rb") as file:
+        loaded: dict[str, Any] = json.load(file)
+    return loaded

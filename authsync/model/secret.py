@@ -1,0 +1,31 @@
+"""A string that cannot be printed by accident."""
+
+from __future__ import annotations
+
+import hashlib
+
+from authsync import text
+
+
+class Secret:
+    __slots__ = ("_value",)
+
+    def __init__(self, value: str) -> None:
+        self._value = value
+        text.remember_secret(value)
+
+    def reveal(self) -> str:
+        return self._value
+
+    def digest(self) -> str:
+        """Tells this secret from others, and is safe to store and to pass as an argument."""
+        return hashlib.sha256(self._value.encode(errors="replace")).hexdigest()[:16]
+
+    def __repr__(self) -> str:
+        return f"Secret({text.MASK})"
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Secret) and self._value == other._value
+
+    def __hash__(self) -> int:
+        return hash(self._value)

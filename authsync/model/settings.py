@@ -1,0 +1,79 @@
+"""The tables that a preset and a profile share. What a profile sets wins."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from authsync.model.records import InvalidValueError
+
+Flow = Literal["auto", "device", "browser"]
+HookFeature = Literal[
+    "card", "refresh", "sign-in", "credential", "capability", "project", "goal", "recovery", "sync"
+]
+
+_HEADER_NAME = r"[!#$%&'*+.^_`|~0-9A-Za-z-]+"
+_SECRET_HEADER = r"(?i)authorization|cookie|api-?_?key|token|secret|password"
+_RESERVED_HEADER = r"(?i)host|content-length|transfer-encoding|mcp-.*"
+
+
+def is_secret_header(name: str) -> bool:
+    return bool(re.search(_SECRET_HEADER, name))
+
+
+def check_header(key: str, name: str, value: str = "") -> None:
+    if not re.fullmatch(_HEADER_NAME, name) or re.fullmatch(_RESERVED_HEADER, name):
+        raise InvalidValueError(key, "is not a header name that can be set")
+    if is_secret_header(name):
+        raise InvalidValueError(key, "would hold a secret; use --token-stdin for tokens")
+    if not (value.isascii() and value.isprintable()):
+        raise InvalidValueError(key, "must be one line of ASCII text")
+
+
+@dataclass(frozen=True)
+class OAuthSettings:
+    """Endpoints may be relative to the server's URL."""
+
+    flow: Flow = "auto"
+    client_id: str | None = None
+    client_metadata_url: str | None = None
+    scopes: tuple[str, ...] | None = None
+    audience: str | None = None
+    params: dict[str, str] = field(default_factory=dict)
+    redirect_uri: str | None = None
+    discovery: bool = True
+    device_endpoint: str | None = None
+    authorization_endpoint: str | None = None
+    token_endpoint: str | None = None
+    registration_endpoint: str | None = None
+    revocation_endpoint: str | None = None
+    verification_uri: str | None = None  # may hold {user_code}
+    poll_floor: float = 0
+    token_scheme: str = "Bearer"
+    # Exceptions to the specification, each named by the error that calls for it.
+    accept_issuer: str | None = None
+    accept_resource: str | None = None
+    assume_pkce: bool = False
+    send_resource: bool = True
+    offline_access: bool = True
+
+    def __post_init__(self) -> None:
+        if not re.fullmatch(_HEADER_NAME, self.token_scheme):
+            raise InvalidValueError("token_scheme", "must be one word, such as Bearer")
+        if not 0 <= self.poll_floor <= 300:
+            raise InvalidValueError("poll_floor", "must be between 0 and 300 seconds")
+
+
+@dataclass(frozen=True)
+class Probe:
+    tool: str
+    arguments: dict[str, Any] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class HookSettings:
+    off: tuple[HookFeature, ...] = ()
+    deny: tuple[Literal["credential", "capability", "project", "goal"], ...] = ()
+    usage_log: bool = False
+    usage_upload: bool = False

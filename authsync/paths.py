@@ -1,0 +1,99 @@
+"""Where authsync keeps its files. Plain strings, because importing pathlib would slow each hook."""
+
+from __future__ import annotations
+
+import os
+import sys
+
+from authsync.errors import UsageError
+
+_NAME_CHARACTERS = frozenset("abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789-_")
+
+
+def is_name(name: str) -> bool:
+    """Profile names become file names and editors' server names, so they are kept plain."""
+    return 0 < len(name) <= 64 and name[0].isalnum() and set(name) <= _NAME_CHARACTERS
+
+
+def check_name(name: str) -> str:
+    if not is_name(name):
+        raise UsageError(
+            f"{name[:80]!r} cannot be a profile name.",
+            "Use up to 64 letters, digits, '-' and '_', starting with a letter or digit.",
+        )
+    return name
+
+
+class Home:
+    """The config folder, which people may edit, and the state folder, which is ours."""
+
+    def __init__(self, state: str, config: str | None = None) -> None:
+        self.state = os.path.abspath(os.path.expanduser(state))
+        self.config = os.path.abspath(os.path.expanduser(config)) if config else self.state
+        self.profiles = os.path.join(self.config, "profiles")
+        self.status = self.file("status.json")
+        self.ledger = self.file("ledger.json")
+        self.log = self.file("daemon.log")
+
+    @classmethod
+    def locate(cls) -> Home:
+        if chosen := os.environ.get("AUTHSYNC_HOME"):
+            return cls(chosen)
+        if sys.platform == "win32":
+            state = os.environ.get("LOCALAPPDATA") or "~/AppData/Local"
+            config = os.environ.get("APPDATA") or "~/AppData/Roaming"
+        elif sys.platform == "darwin":
+            state = config = "~/Library/Application Support"
+        else:
+            state = os.environ.get("XDG_STATE_HOME") or "~/.local/state"
+            config = os.environ.get("XDG_CONFIG_HOME") or "~/.config"
+        return cls(os.path.join(state, "authsync"), os.path.join(config, "authsync"))
+
+    def arguments(self) -> list[str]:
+        """The options that lead a process with an empty environment back here."""
+        elsewhere = ["--config-home", self.config] if self.config != self.state else []
+        return ["--home", self.state, *elsewhere]
+
+    def file(self, *parts: str) -> str:
+        return os.path.join(self.state, *parts)
+
+    def profile(self, name: str) -> str:
+        return os.path.join(self.profiles, f"{check_name(name)}.toml")
+
+    def preset_copy(self, name: str) -> str:
+        return os.path.join(self.config, "presets", f"{check_name(name)}.toml")
+
+    def credentials(self, name: str) -> str:
+        return self.file("credentials", f"{check_name(name)}.json")
+
+    def environment(self, name: str) -> str:
+        return self.file("environments", f"{check_name(name)}.json")
+
+    def snapshot(self, name: str) -> str:
+        return self.file("snapshots", f"{check_name(name)}.json")
+
+    def names_index(self, name: str) -> str:
+        return self.file("snapshots", f"{check_name(name)}.names")
+
+    def usage_log(self, name: str) -> str:
+        return self.file("usage", f"{check_name(name)}.jsonl")
+
+    def lock(self, what: str) -> str:
+        return self.file("locks", f"{what}.lock")
+
+
+def split_home_options(arguments: list[str]) -> tuple[Home, list[str]]:
+    """Take --home and --config-home out of a command line, wherever they stand."""
+    found: dict[str, str] = {}
+    rest: list[str] = []
+    words = iter(arguments)
+    for word in words:
+        option, has_value, value = word.partition("=")
+        if option not in ("--home", "--config-home"):
+            rest.append(word)
+            continue
+        found[option] = value if has_value else next(words, "")
+        if not found[option]:
+            raise UsageError(f"{option} needs a folder.", "Give one, or leave the option out.")
+    home = Home(found["--home"]) if "--home" in found else Home.locate()
+    return Home(home.state, found.get("--config-home", home.config)), rest

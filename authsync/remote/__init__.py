@@ -1,0 +1,1 @@
+"""Talking to servers. Nothing here knows a file."""

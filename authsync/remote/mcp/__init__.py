@@ -1,0 +1,1 @@
+"""A small MCP client for Streamable HTTP, in both protocol eras."""

@@ -1,0 +1,1 @@
+"""Our own files and secrets. Nothing here knows the network."""
