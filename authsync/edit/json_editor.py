@@ -43,8 +43,7 @@ class _Style:
 class JsonEditor:
     def __init__(self, text: str, *, strict: bool) -> None:
         self._text = text
-        self._plain, self.data, root = read(text, strict=strict)
-        self._root = root
+        self._plain, self.data, self._root = read(text, strict=strict)
         self._objects: dict[int, JsonObject] = {}
 
     def rewritten(self, new: Table) -> str:
