@@ -1,0 +1,1 @@
+"""The plugin toolchain: one source tree, projected for each editor, checked, installed, tested."""

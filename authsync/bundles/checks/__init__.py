@@ -1,0 +1,1 @@
+"""What `plugin validate` looks at: the rules as a table, and a file for each kind of component."""

@@ -1,0 +1,117 @@
+"""Telling a host about a plugin through its own CLI, and reading back whether it listened."""
+
+from __future__ import annotations
+
+import os
+import shutil
+import subprocess
+from pathlib import Path
+
+from authsync import launch
+from authsync.bundles import layouts
+from authsync.bundles.layouts import InstallShape, Registry
+from authsync.bundles.receipts import Receipt
+from authsync.bundles.templates import dig, fill
+from authsync.edit import document
+from authsync.edit.errors import ParseError
+from authsync.errors import AuthsyncError, FileError
+from authsync.hosts import catalog
+from authsync.text import plain
+
+_DEADLINE_SECONDS = 120
+
+
+def market_name(plugin: str) -> str:
+    """Not the name of the vendor's git marketplace, which the user may have added too."""
+    return f"{plugin}-local"
+
+
+class Registration:
+    def __init__(self, receipt: Receipt) -> None:
+        self._host = catalog.get(receipt.host)
+        shape = layouts.get(receipt.host).install
+        assert shape is not None  # noqa: S101 - a receipt exists only for such a host
+        self._shape: InstallShape = shape
+        self._receipt = receipt
+        moving = catalog.path_variables()
+        kept = {name: value for name, value in os.environ.items() if name not in moving}
+        self._env = kept | receipt.environment
+        name = receipt.plugin
+        self._values = {"name": name, "market": market_name(name), "path": receipt.path}
+
+    def is_active(self) -> bool:
+        """Whether the host will load the plugin, as far as its own files say."""
+        if self._shape.registry:
+            return (
+                self._has_our_marketplace() and self._noted(self._shape.registry, "plugin") is True
+            )
+        return not self._shape.register or os.path.lexists(self._hosts_copy())
+
+    def taken_by_another(self, *, first_time: bool) -> str | None:
+        """What the host has under our name that we did not put there."""
+        if self._shape.registry:
+            noted = self._noted(self._shape.registry, "marketplace")
+            if noted is not None and not self._has_our_marketplace():
+                return f"a marketplace named {self._values['market']} at {plain(noted)}"
+        elif self._shape.register and first_time and self.is_active():
+            return self._hosts_copy()
+        return None
+
+    def registering(self) -> list[list[str]]:
+        """A marketplace is added once; the last step also refreshes the host's copy."""
+        if self._shape.registry:
+            return self._commands(self._shape.register[self._has_our_marketplace() :])
+        return self.unregistering() + self._commands(self._shape.register)
+
+    def unregistering(self) -> list[list[str]]:
+        if self._shape.registry:
+            if not self._has_our_marketplace():
+                return []
+            installed = self._noted(self._shape.registry, "plugin") is not None
+            return self._commands(self._shape.unregister[not installed :])
+        return self._commands(self._shape.unregister) if self.is_active() else []
+
+    def can_run(self) -> bool:
+        return shutil.which(self._host.executable) is not None
+
+    def run(self, commands: list[list[str]]) -> None:
+        for words in commands:
+            shown = launch.quoted(words)
+            try:
+                done = subprocess.run(
+                    [shutil.which(words[0]) or words[0], *words[1:]],
+                    env=self._env,
+                    cwd=catalog.user_home(self._env),  # no project's settings may join in
+                    stdin=subprocess.DEVNULL,
+                    capture_output=True,
+                    timeout=_DEADLINE_SECONDS,
+                    check=False,
+                )
+            except subprocess.TimeoutExpired:
+                raise AuthsyncError(f"`{shown}` did not end.", "Run it yourself.") from None
+            if done.returncode:
+                said = (done.stderr.strip() or done.stdout).decode(errors="replace").strip()
+                raise AuthsyncError(
+                    f"`{shown}` failed: {plain(said.rpartition(chr(10))[2]).rstrip('.')}.",
+                    "Mend that, and try again.",
+                )
+
+    def _commands(self, templates: tuple[tuple[str, ...], ...]) -> list[list[str]]:
+        return [[self._host.executable, *fill(each, self._values)] for each in templates]
+
+    def _hosts_copy(self) -> str:
+        return self._host.path(fill(self._shape.path, self._values), self._env)
+
+    def _has_our_marketplace(self) -> bool:
+        noted = self._shape.registry and self._noted(self._shape.registry, "marketplace")
+        return isinstance(noted, str) and os.path.realpath(noted) == self._receipt.path
+
+    def _noted(self, registry: Registry, what: str) -> object:
+        path = Path(self._host.path(registry.file, self._env))
+        try:
+            data = document.parse(path.read_bytes(), registry.syntax).data
+        except FileNotFoundError:
+            return None
+        except ParseError as error:
+            raise FileError(f"{path}: {error.message}.", error.fix) from None
+        return dig(data, fill(getattr(registry, what), self._values))
