@@ -166,6 +166,7 @@ class Layout:
     skill_keys: tuple[str, ...] = ()  # beyond the Agent Skills specification
     single_file_skills: bool = False
     ignored_files: tuple[str, ...] = ()
+    follows_marketplace_links: bool = False  # its install copies what they lead to
     install: InstallShape | None = None
     headless: HeadlessShape | None = None
 

@@ -24,13 +24,22 @@ from authsync.bundles.checks import (
 )
 from authsync.bundles.checks.rules import Finding
 from authsync.bundles.checks.scan import Knowledge, Scan, join
+from authsync.bundles.folders import Files
 from authsync.bundles.layouts import Layout
 from authsync.bundles.source import Source
 from authsync.bundles.trials import cases
 from authsync.errors import FileError, UsageError
 from authsync.text import count
 
-_COMPONENTS = ("skills", "commands", "agents", "hooks", ".mcp.json", "manifest.json", "plugins")
+_COMPONENTS = (
+    "skills",
+    "commands",
+    "agents",
+    "hooks",
+    ".mcp.json",
+    "manifest.json",
+    ".*/manifest.json",
+)
 
 
 @dataclass
@@ -81,9 +90,9 @@ def validate(root: Path, only: list[Layout], knowledge: Knowledge) -> Report:
     record = build.read_record(root)
     built = record is not None and not record.in_place
     if built:
-        hosts = only or layouts.everyone().values()
-        plugins |= {layout.id: [layout] for layout in hosts if scan.is_folder(layout.id)}
-        contents.check(scan, scan.entries)
+        wanted = only or layouts.everyone().values()
+        plugins |= {layout.id: [layout] for layout in wanted if scan.is_folder(layout.id)}
+        contents.check(scan)
     elif scan.is_file(presets.FILE_NAME) and (record or not manifests.meant_for(scan)):
         report.add(_source_tree(root, only, knowledge))
     elif scan.is_file(skills.FILE_NAME) and not manifests.meant_for(scan):
@@ -95,7 +104,10 @@ def validate(root: Path, only: list[Layout], knowledge: Knowledge) -> Report:
     for folder, listed_by in plugins.items():
         if scan.is_folder(folder):
             inner = Scan((root / folder).resolve(), knowledge)
-            report.add(_plugin(inner, listed_by if built else only, listed_by), folder)
+            hosts = listed_by if built else only or _hosts_of(inner, listed_by)
+            if listed_by and all(layout.follows_marketplace_links for layout in hosts):
+                inner.boundary = root
+            report.add(_plugin(inner, hosts, listed_only=bool(listed_by)), folder)
         else:
             scan.report("path-outside", folder, "It is not a folder inside the marketplace.")
     return report
@@ -114,18 +126,17 @@ def check_source(source: Source, only: list[Layout], knowledge: Knowledge) -> Re
             scan.report("overlay-invalid", path, "No host can be given this file.")
     _check_evals(scan, {path.split("/")[1] for path in source.part("skills")})
     for layout in only or layouts.choose(source.branding.hosts):
+        files = projection.project(source, layout)
         with tempfile.TemporaryDirectory(prefix="authsync-") as folder:
             root = Path(folder).resolve()
-            folders.write(root, projection.project(source, layout))
+            folders.write(root, files)
             inner = Scan(root, knowledge)
             inner.portable = True
             found = _components(inner, [layout])
         report.hosts.add(layout.id)
-        report.findings |= {_at_origin(each, source, layout) for each in found}
-    # A command is rewritten for some hosts, which moves its lines: keep each fault once.
-    first = {(f.path, f.rule, f.message): f for f in sorted(report.findings, reverse=True)}
-    moved = {each for each in report.findings if each.path.startswith("commands/")}
-    report.findings -= moved - set(first.values())
+        report.findings |= {_at_origin(each, source, layout, files) for each in found}
+    # Keep a fault once, with its line where some host's copy could tell it.
+    report.findings -= {dataclasses.replace(f, line=1) for f in report.findings if f.line > 1}
     return report
 
 
@@ -159,7 +170,7 @@ def _line_in(text: str | None, message: str) -> int:
     return found.string.count("\n", 0, found.start()) + 1 if found else 1
 
 
-def _at_origin(finding: Finding, source: Source, layout: Layout) -> Finding:
+def _at_origin(finding: Finding, source: Source, layout: Layout, files: Files) -> Finding:
     commands = {
         projection.command_path(source, layout, path): path for path in source.part("commands")
     }
@@ -171,31 +182,34 @@ def _at_origin(finding: Finding, source: Source, layout: Layout) -> Finding:
         path = finding.path
     else:  # a generated file, which says nothing that the preset does not
         return dataclasses.replace(finding, path=presets.FILE_NAME, line=1)
-    return dataclasses.replace(finding, path=path)
+    rewritten = files.get(finding.path) != source.files.get(path)
+    return dataclasses.replace(finding, path=path, line=1 if rewritten else finding.line)
 
 
 def _lone_skill(scan: Scan, only: list[Layout]) -> None:
     scan.portable = True
     skill = skills.load(scan, ".")
-    contents.check(scan, scan.entries)
+    contents.check(scan)
     skills.check(scan, [skill], only)
     style.check(scan, [skill])
     if skill.page:
         references.check(scan, skill.path, skill.page, references.Names(None, set(), set()))
 
 
-def _plugin(scan: Scan, only: list[Layout], listed_by: list[Layout]) -> Report:
-    hosts = only or list({each.id: each for each in manifests.meant_for(scan) + listed_by}.values())
-    if not hosts and not any(map(scan.glob, _COMPONENTS)):
+def _hosts_of(scan: Scan, listed_by: list[Layout]) -> list[Layout]:
+    """With no sign of any host, the first that needs no manifest."""
+    named = layouts.choose(each.id for each in manifests.meant_for(scan) + listed_by)
+    everyone = layouts.everyone().values()
+    return named or [each for each in everyone if each.manifest and each.manifest.optional][:1]
+
+
+def _plugin(scan: Scan, hosts: list[Layout], *, listed_only: bool) -> Report:
+    if not (listed_only or manifests.meant_for(scan) or any(map(scan.glob, _COMPONENTS))):
         scan.report("plugin-empty", ".", "There is no manifest and no component here.")
         return Report(findings=scan.findings)
-    lenient = (
-        each for each in layouts.everyone().values() if getattr(each.manifest, "optional", 0)
-    )
-    hosts = hosts or [next(lenient)]
     scan.portable = scan.is_file(presets.FILE_NAME) or manifests.has_neutral_manifest(scan)
-    contents.check(scan, scan.entries)
-    _components(scan, hosts, listed_only=bool(listed_by))
+    contents.check(scan)
+    _components(scan, hosts, listed_only=listed_only)
     _check_evals(scan, {Path(path).name for path in scan.children("skills")})
     return Report({layout.id for layout in hosts}, scan.findings)
 

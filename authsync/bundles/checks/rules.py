@@ -36,6 +36,7 @@ RULES = {
     "file-unreadable": Rule(ERROR, "Make it a readable UTF-8 file of under 8 MiB."),
     "json-invalid": Rule(ERROR, "Write one JSON object, with no comment, trailing comma or BOM."),
     "link-outside": Rule(ERROR, "Put the real files there; an install copies only the plugin."),
+    "link-shared": Rule(WARNING, "Put the real files there; other hosts do not follow it."),
     "link-broken": Rule(ERROR, "Put the real file there, or delete the link."),
     "credential": Rule(ERROR, "Remove it, and revoke it if it was ever shared."),
     "placeholder": Rule(WARNING, "Write the real text."),

@@ -42,6 +42,7 @@ class Scan:
         self.root = root
         self.knowledge = knowledge
         self.portable = False
+        self.boundary = root  # how far a link may lead
         self.findings: set[Finding] = set()
 
     def report(self, rule: str, path: str, message: str, at: int | Keys = 1, fix: str = "") -> None:
@@ -71,7 +72,7 @@ class Scan:
         return sorted(found)
 
     def is_inside(self, path: str) -> bool:
-        return Path(os.path.realpath(self.root / path)).is_relative_to(self.root)
+        return Path(os.path.realpath(self.root / path)).is_relative_to(self.boundary)
 
     def is_file(self, path: str) -> bool:
         return os.path.isfile(self.root / path) and self.is_inside(path)
@@ -84,8 +85,8 @@ class Scan:
         return [join(folder, name) for name in sorted(names) if not name.startswith(".")]
 
     def below(self, folder: str) -> list[str]:
-        prefix = "" if folder == "." else f"{folder}/"
-        return [path for path in self.entries if path.startswith(prefix)]
+        inner = Scan(self.root / folder, self.knowledge).entries if self.is_folder(folder) else []
+        return [join(folder, path) for path in inner]
 
     def glob(self, pattern: str) -> list[str]:
         if "*" not in pattern:

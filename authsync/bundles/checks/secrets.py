@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterator
 
 _NAMED = r"(?:secret|token|password|passwd|api[_-]?key)"
+_ASSIGNED = "a secret value"
 # In each, the last group is the value.
 _CREDENTIALS = {
     "a private key": r"-----BEGIN [A-Z ]{0,20}PRIVATE KEY-----(?:\s|\\n)+([\w+/]{20,})",
@@ -17,22 +18,23 @@ _CREDENTIALS = {
     "a token in a header": r"\b(?:Bearer|Basic) +([\w.~+/=-]{16,})",
     "a password in a URL": r"://[^/\s:@\"']{1,100}:([^/\s@\"']{8,200})@",
     "a secret in a URL": rf"(?i)[?&]\w{{0,20}}(?:{_NAMED}|key)=([\w.~+/%-]{{16,}})",
-    "a secret value": rf"(?i){_NAMED}[\"']? *[:=] *[\"']?([\w~+/-][\w.~+/=-]{{15,}})(?![\w(\[.])",
+    _ASSIGNED: rf"(?i){_NAMED}[\"']? *[:=] *[\"']?([\w~+/-][\w.~+/=-]{{15,}})(?![\w(\[.])",
 }
 _STAND_IN = re.compile(
     r"(?i)your|example|sample|dummy|fake|placeholder|changeme|replace|redacted|xxxx|\.\.\.|[$<{*]"
 )
+# {{args}} is how Gemini CLI's commands take their arguments.
 _PLACEHOLDER = re.compile(
-    r"(?<!\$)\{\{ *[A-Za-z_][\w.-]* *\}\}|\b__[A-Z][A-Z_]+__\b|(?i:<(?:your|insert)[\w -]*>)"
+    r"(?<!\$)\{\{(?!args\}) *[A-Za-z_][\w.-]* *\}\}|\b__[A-Z][A-Z_]+__\b|(?i:<(?:your|insert)[\w -]*>)"
     r"|\b(?:YOUR_[A-Z_]+|CHANGE_?ME|REPLACE_?ME)\b|(?:^\W*|\[)(?:TODO|TBD|FIXME)(?::|\W*$)"
 )
 
 
-def find(text: str) -> Iterator[tuple[int, str]]:
-    """The line and kind of each credential, one a line."""
+def find(text: str, *, in_tests: bool = False) -> Iterator[tuple[int, str]]:
+    """The line and kind of each credential. Tests may give a variable a made-up one."""
     lines: set[int] = set()
     for kind, pattern in _CREDENTIALS.items():
-        for found in re.finditer(pattern, text):
+        for found in () if in_tests and kind == _ASSIGNED else re.finditer(pattern, text):
             if _looks_issued(found[1]):
                 line = text.count("\n", 0, found.start()) + 1
                 if line not in lines:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import argparse
 
-from authsync.cli.plugin import build, init, install, listing, show, test, uninstall, validate
+from authsync.cli.plugin import build, init, install, listing, show, testing, uninstall, validate
 from authsync.errors import UsageError
 from authsync.paths import Home
 
@@ -16,7 +16,7 @@ _SUBCOMMANDS = {
     "init": (init, "start a login plugin for your MCP server"),
     "build": (build, "write a plugin for each editor, a marketplace and a package"),
     "validate": (validate, "find what would keep any plugin from loading"),
-    "test": (test, "try a plugin's skills on your own agent"),
+    "test": (testing, "try a plugin's skills on your own agent"),
 }
 
 

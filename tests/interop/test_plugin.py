@@ -1,0 +1,272 @@
+"""Our plugin and a vendor's, in the real editors."""
+
+import json
+import os
+import shutil
+from pathlib import Path
+
+import pytest
+
+from tests.bundles.trees import REPOSITORY, URL, plant
+from tests.fakes.server import FakeServer
+from tests.interop.editors import (
+    BIN,
+    EDITORS,
+    MODEL,
+    NODE,
+    prepare,
+    run_cli,
+    run_session,
+    run_tool,
+)
+from tests.interop.model import ScriptedModel, call, say
+from tests.machine import AUTHSYNC
+
+PATH = f"{BIN}:{NODE.parent}:/usr/bin:/bin"
+PATH_WITH_AUTHSYNC = {"PATH": f"{Path(AUTHSYNC).parent}:{PATH}"}
+INSTALL_VERB = {"claude-code": "install", "codex": "add", "copilot": "install"}
+USER = "card-holder-7"
+
+
+@pytest.fixture
+def model():
+    with ScriptedModel() as running:
+        yield running
+
+
+@pytest.fixture
+def server():
+    with FakeServer() as running:
+        yield running
+
+
+@pytest.fixture(params=INSTALL_VERB)
+def marketplace_editor(request):
+    return EDITORS[request.param]
+
+
+def environment(editor, model):
+    """For an authsync that starts the editor."""
+    return {name: value.replace(MODEL, model.url) for name, value in editor.env.items()} | {
+        "PATH": PATH
+    }
+
+
+def authorize(machine, server, *options):
+    options = ("--flow", "device", "--no-browser", "--no-daemon", "--json", *options)
+    process = machine.start("authorize", server.url, *options, env={"PATH": PATH})
+    server.approve(json.loads(process.stdout.readline())["user_code"], USER)
+    machine.finish(process)
+
+
+def vendor(machine, url, name="acme"):
+    machine.run("plugin", "init", name, "--url", url)
+    machine.run("plugin", "build", name, "--out", f"{name}-dist")
+    return machine.cwd / f"{name}-dist"
+
+
+def add_from(editor, machine, marketplace, name):
+    run_cli(editor, machine, "plugin", "marketplace", "add", marketplace)
+    run_cli(editor, machine, "plugin", INSTALL_VERB[editor.id], f"{name}@{name}")
+    trust_hooks(editor, machine)
+
+
+def trust_hooks(editor, machine):
+    """Record what a user's approval in Codex's /hooks records."""
+    if editor.id != "codex":
+        return
+    messages = [
+        {"id": 1, "method": "initialize", "params": {"clientInfo": {"name": "t", "version": "1"}}},
+        {"method": "initialized"},
+        {"id": 2, "method": "hooks/list", "params": {"cwds": [str(machine.cwd)]}},
+    ]
+    process = machine.start("app-server", program=(BIN / "codex",), env={"PATH": PATH})
+    process.stdin.write("".join(json.dumps(each) + "\n" for each in messages))
+    process.stdin.flush()
+    reply = next(each for each in map(json.loads, process.stdout) if each.get("id") == 2)
+    machine.finish(process, code=None)
+    [listed] = reply["result"]["data"]
+    assert (listed["warnings"], listed["errors"]) == ([], [])
+    with open(machine.home / editor.config, "a") as config:
+        for hook in listed["hooks"]:
+            key, digest = json.dumps(hook["key"]), json.dumps(hook["currentHash"])
+            config.write(f"\n[hooks.state.{key}]\ntrusted_hash = {digest}\n")
+
+
+def session(editor, machine, model, *script, **options):
+    """Returns all that the model was sent with its last request."""
+    model.requests.clear()
+    model.script.extend(script or [say("Hello.")])
+    run_session(editor, machine, model, **options)
+    return json.dumps([each for each in model.requests if each.get("tools")][-1])
+
+
+def test_our_plugin_installs_its_card_reaches_the_model_and_it_uninstalls(
+    editor, machine, model, server
+):
+    prepare(editor, machine, model)
+    authorize(machine, server, "--name", "notes")
+    env = environment(editor, model)
+    for _ in range(2):
+        [result] = machine.run("plugin", "install", "--json", env=env).json["results"]
+        assert (result["host"], result["status"]) == (editor.id, "ok")
+    trust_hooks(editor, machine)
+    sent = session(editor, machine, model)
+    assert USER in sent
+    assert "authsync-sign-in" in sent
+    session(editor, machine, model, call("whoami"), allow=[("notes", "whoami")])
+    assert USER in model.results[-1]
+    assert machine.run("plugin", "list", "--json").json["installed"][0]["problems"] == []
+
+    machine.run("plugin", "uninstall", env=env)
+    sent = session(editor, machine, model)
+    assert USER not in sent
+    assert "authsync-sign-in" not in sent
+
+
+def test_a_clone_is_a_marketplace_and_without_authsync_no_call_is_blocked(
+    marketplace_editor, machine, model, server
+):
+    editor = marketplace_editor
+    clone = machine.root / "clone"
+    for name in ("plugin", ".claude-plugin", ".cursor-plugin"):
+        shutil.copytree(REPOSITORY / name, clone / name)
+    prepare(editor, machine, model)
+    authorize(machine, server, "--name", "notes")
+    add_from(editor, machine, clone, "authsync")
+    sent = session(editor, machine, model, call("whoami"), allow=[("notes", "whoami")])
+    assert sent.count("pipx install PATH-OR-GIT-URL") == 1
+    assert USER in model.results[-1]
+
+    env = PATH_WITH_AUTHSYNC | {"AUTHSYNC_HOME": str(machine.state)}
+    sent = session(editor, machine, model, env=env)
+    assert USER in sent
+    assert "pipx install" not in sent
+
+
+def test_opencodes_module_says_how_to_install_a_missing_authsync(machine, model):
+    editor = EDITORS["opencode"]
+    prepare(editor, machine, model)
+    shutil.copytree(
+        vendor(machine, URL) / "opencode/plugins", machine.home / ".config/opencode/plugins"
+    )
+    assert "pipx install PATH-OR-GIT-URL" in session(editor, machine, model)
+
+
+def test_claudes_strict_validator_passes_our_plugin_and_a_vendors(machine):
+    out = vendor(machine, URL)
+    for path in (REPOSITORY, REPOSITORY / "plugin", out, out / "claude-code"):
+        said = run_cli(EDITORS["claude-code"], machine, "plugin", "validate", "--strict", path)
+        assert "Validation passed" in said.stdout
+
+
+def test_gemini_validates_and_loads_a_vendors_extension(machine, model, server):
+    editor, extension = EDITORS["gemini"], vendor(machine, server.url) / "gemini"
+    prepare(editor, machine, model)
+    run_cli(editor, machine, "extensions", "validate", extension)
+    run_cli(editor, machine, "extensions", "install", extension, "--consent")
+    assert "pipx install PATH-OR-GIT-URL" in session(editor, machine, model)
+
+
+def test_a_vendors_marketplace_leads_to_a_signed_in_call(
+    marketplace_editor, machine, model, server
+):
+    editor, out = marketplace_editor, vendor(machine, server.url)
+    prepare(editor, machine, model)
+    add_from(editor, machine, out, "acme")
+    authorize(machine, server, "--preset", out / "preset.toml")
+    # Where the plugin's own entry would hide ours, ours has another name.
+    config = (machine.home / editor.config).read_text()
+    names = json.loads(config)["mcpServers"] if editor.allow else []
+    env = PATH_WITH_AUTHSYNC | {"AUTHSYNC_HOME": str(machine.state)}
+    sent = session(
+        editor, machine, model, call("whoami"), allow=[(n, "whoami") for n in names], env=env
+    )
+    assert USER in model.results[-1]
+    assert "acme-sign-in" in sent
+    machine.run("plugin", "build", "acme", "--out", out, "--check")  # no token went into it
+
+
+@pytest.mark.parametrize("host", ["claude-code", "codex"])
+def test_a_cached_copy_with_a_bare_url_works_after_authorize(host, machine, model, server):
+    editor, out = EDITORS[host], vendor(machine, server.url)
+    prepare(editor, machine, model)
+    if host == "claude-code":  # it reads a local plugin in place, and caches one from git
+        plugin = out / host
+        identity = ["-c", "user.name=t", "-c", "user.email=t@test.invalid"]
+        for words in (["init", "-q"], ["add", "."], [*identity, "commit", "-qm", "Plugin"]):
+            run_tool(machine, "git", "-C", plugin, *words)
+        listing = json.loads((out / ".claude-plugin/marketplace.json").read_text())
+        listing["plugins"][0]["source"] = {"source": "url", "url": plugin.as_uri()}
+        plant(out, {".claude-plugin/marketplace.json": listing})
+    add_from(editor, machine, out, "acme")
+    without_our_entry = (machine.home / editor.config).read_bytes()
+    authorize(machine, server, "--name", "acme")
+    (machine.home / editor.config).write_bytes(without_our_entry)
+    session(editor, machine, model, call("whoami"), allow=[("plugin_acme_acme", "whoami")])
+    assert USER in model.results[-1]
+
+
+def test_two_vendors_and_ours_run_side_by_side_with_no_doubled_card(machine, model, server):
+    editor = EDITORS["claude-code"]
+    prepare(editor, machine, model)
+    env = environment(editor, model)
+    with FakeServer() as second:
+        for name, each in (("acme", server), ("globex", second)):
+            vendor(machine, each.url, name)
+            authorize(machine, each, "--preset", f"./{name}")
+            machine.run("plugin", "install", f"./{name}", env=env)
+        machine.run("plugin", "install", env=env)
+        sent = session(editor, machine, model)
+    assert sent.count(USER) == 2
+    assert all(f"{name}-sign-in" in sent for name in ("acme", "globex", "authsync"))
+
+
+def test_the_inspector_lists_and_calls_through_the_bridge(machine, server):
+    authorize(machine, server, "--name", "notes")
+    entry = {"command": AUTHSYNC, "args": ["bridge", "notes", "--home", str(machine.state)]}
+    config = machine.write("inspector.json", {"mcpServers": {"notes": entry}})
+    inspector = (
+        BIN / "mcp-inspector",
+        "--cli",
+        "--config",
+        config,
+        "--server",
+        "notes",
+        "--method",
+    )
+    assert "whoami" in [
+        each["name"] for each in run_tool(machine, *inspector, "tools/list").json["tools"]
+    ]
+    assert USER in run_tool(machine, *inspector, "tools/call", "--tool-name", "whoami").stdout
+
+
+OPENHANDS_LOADER = """
+import json, sys
+from openhands.sdk.plugin import Plugin
+from openhands.sdk.plugin.discovery import load_user_plugins
+from openhands.sdk.marketplace import Marketplace
+def seen(plugin):
+    return {
+        "skills": sorted(each.name for each in plugin.skills),
+        "commands": len(plugin.commands),
+        "hooks": [len(getattr(plugin.hooks, event)) for event in ("session_start", "pre_tool_use")],
+        "server": sys.argv[2] in str(plugin.mcp_config),
+    }
+[entry] = Marketplace.load(sys.argv[1]).plugins
+built = Plugin.load(f"{sys.argv[1]}/{entry.source}")
+print(json.dumps([seen(each) for each in (built, *load_user_plugins())]))
+"""
+
+
+@pytest.mark.skipif(
+    not os.environ.get("OPENHANDS_PYTHON"),
+    reason="set OPENHANDS_PYTHON to a Python 3.12+ that has openhands-sdk",
+)
+def test_the_openhands_sdk_loads_the_built_and_the_installed_plugin(machine):
+    out = vendor(machine, URL)
+    machine.run("plugin", "install", "./acme", "--host", "openhands")
+    said = run_tool(machine, os.environ["OPENHANDS_PYTHON"], "-c", OPENHANDS_LOADER, out, URL)
+    whole = {"skills": ["acme-capabilities", "acme-sign-in"], "commands": 3, "hooks": [1, 1]}
+    loaded = json.loads(said.stdout.splitlines()[-1])
+    assert loaded == [whole | {"server": True}, whole | {"server": False}]
