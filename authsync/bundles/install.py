@@ -100,6 +100,11 @@ def install(
 
 def reinstall(home: Home, receipt: Receipt) -> Outcome:
     """Install again from the same source. A copy is kept of any file that was edited."""
+    if Registration(receipt).is_switched_off():
+        raise AuthsyncError(
+            f"The {receipt.plugin} plugin was switched off in {layouts.get(receipt.host).name}.",
+            f"Switch it on there, or run `authsync plugin uninstall {receipt.plugin}`.",
+        )
     source = sources.load(sources.locate(receipt.source))
     if source.name != receipt.plugin:
         raise FileError(
@@ -196,11 +201,12 @@ def _refuse_what_is_not_ours(
     in_the_way = [
         str(root / path)
         for path in receipt.files
-        if folders.state(root, path, None) not in ("missing", *["changed"] * (path in ours))
+        if (found := folders.state(root, path, None)) == "foreign"
+        or (found != "missing" and path not in ours)
     ]
     if not (earlier or shared) and (root.is_symlink() or any(root.glob("*"))):
         in_the_way.insert(0, str(root))
-    if taken := registration.taken_by_another(first_time=earlier is None):
+    if taken := registration.taken_by_another(earlier):
         in_the_way.insert(0, taken)
     if in_the_way:
         raise FileError(

@@ -8,7 +8,7 @@ import subprocess
 from pathlib import Path
 
 from authsync import launch
-from authsync.bundles import layouts
+from authsync.bundles import folders, layouts
 from authsync.bundles.layouts import InstallShape, Registry
 from authsync.bundles.receipts import Receipt
 from authsync.bundles.templates import dig, fill
@@ -42,34 +42,34 @@ class Registration:
     def is_active(self) -> bool:
         """Whether the host will load the plugin, as far as its own files say."""
         if self._shape.registry:
-            return (
-                self._has_our_marketplace() and self._noted(self._shape.registry, "plugin") is True
-            )
-        return not self._shape.register or os.path.lexists(self._hosts_copy())
+            return self._switch() is True
+        return not self._shape.register or self._is_copy_of(self._receipt)
 
-    def taken_by_another(self, *, first_time: bool) -> str | None:
+    def is_switched_off(self) -> bool:
+        return self._switch() is False
+
+    def taken_by_another(self, earlier: Receipt | None) -> str | None:
         """What the host has under our name that we did not put there."""
         if self._shape.registry:
             noted = self._noted(self._shape.registry, "marketplace")
             if noted is not None and not self._has_our_marketplace():
                 return f"a marketplace named {self._values['market']} at {plain(noted)}"
-        elif self._shape.register and first_time and self.is_active():
+        elif self._has_copy() and not (earlier and self._is_copy_of(earlier)):
             return self._hosts_copy()
         return None
 
     def registering(self) -> list[list[str]]:
         """A marketplace is added once; the last step also refreshes the host's copy."""
-        if self._shape.registry:
-            return self._commands(self._shape.register[self._has_our_marketplace() :])
-        return self.unregistering() + self._commands(self._shape.register)
+        steps = self._shape.register
+        if self._has_our_marketplace():
+            return self._commands(steps[1:])
+        return self._commands(self._shape.unregister + steps if self._has_copy() else steps)
 
     def unregistering(self) -> list[list[str]]:
-        if self._shape.registry:
-            if not self._has_our_marketplace():
-                return []
-            installed = self._noted(self._shape.registry, "plugin") is not None
-            return self._commands(self._shape.unregister[not installed :])
-        return self._commands(self._shape.unregister) if self.is_active() else []
+        steps = self._shape.unregister
+        if self._has_our_marketplace():
+            return self._commands(steps[1:] if self._switch() is None else steps)
+        return self._commands(steps) if self._has_copy() and self.is_active() else []
 
     def can_run(self) -> bool:
         return shutil.which(self._host.executable) is not None
@@ -91,8 +91,9 @@ class Registration:
                 raise AuthsyncError(f"`{shown}` did not end.", "Run it yourself.") from None
             if done.returncode:
                 said = (done.stderr.strip() or done.stdout).decode(errors="replace").strip()
+                last_line = plain(said.rpartition("\n")[2]).rstrip(".")
                 raise AuthsyncError(
-                    f"`{shown}` failed: {plain(said.rpartition(chr(10))[2]).rstrip('.')}.",
+                    f"`{shown}` failed: {last_line}.",
                     "Mend that, and try again.",
                 )
 
@@ -101,6 +102,22 @@ class Registration:
 
     def _hosts_copy(self) -> str:
         return self._host.path(fill(self._shape.path, self._values), self._env)
+
+    def _has_copy(self) -> bool:
+        return self._shape.method == "command" and os.path.lexists(self._hosts_copy())
+
+    def _is_copy_of(self, receipt: Receipt) -> bool:
+        """Told by the stamped files, which no other copy of the plugin has."""
+        copy = Path(os.path.realpath(self._hosts_copy()))
+        return any(
+            folders.state(copy, path, digest) == "intact"
+            for path, digest in receipt.files.items()
+            if path.startswith(("hooks/", "commands/"))
+        )
+
+    def _switch(self) -> object:
+        registry = self._shape.registry
+        return self._noted(registry, "plugin") if registry and self._has_our_marketplace() else None
 
     def _has_our_marketplace(self) -> bool:
         noted = self._shape.registry and self._noted(self._shape.registry, "marketplace")

@@ -10,6 +10,7 @@ import pytest
 
 import authsync
 from authsync.bundles import install, receipts
+from authsync.errors import AuthsyncError
 from authsync.paths import Home
 from tests.bundles.trees import REPOSITORY, URL, Link, contents, edit, listing, plant
 from tests.machine import AUTHSYNC
@@ -37,6 +38,12 @@ match [os.environ.get("MOOD"), *sys.argv[2:]]:
     case [_, "uninstall", name]: del plugins[name]
 path.parent.mkdir(exist_ok=True)
 path.write_text(json.dumps(settings))
+"""
+
+CORTEX = """\
+#!/bin/sh
+copy=$HOME/.snowflake/cortex/plugins/authsync
+if [ "$2" = install ]; then mkdir "$copy" && cp -R "$3/." "$copy"; else rm -r "$copy"; fi
 """
 
 
@@ -70,6 +77,9 @@ def test_install_goes_to_the_editors_found_and_uninstall_leaves_the_home_as_it_w
     assert words[:3] == [AUTHSYNC, "hook", "session-start"]
     assert words[words.index("--home") + 1] == str(machine.state)
     assert problems(machine) == [[]] * 4
+    for each in results:
+        plugin(machine, "validate", each["path"], "--host", each["host"], "--strict")
+    assert not any(b"${" in path.read_bytes() for path in machine.home.rglob("hooks.json"))
 
     written = {path: path.stat().st_ino for path in machine.home.rglob("*")}
     plugin(machine, "install")
@@ -230,6 +240,35 @@ def test_settings_that_are_taken_or_broken_are_left_alone(machine, settings, sai
     assert said in plugin(machine, "install", code=1).stdout
     assert path.read_text() == settings
     assert problems(machine) == []
+
+
+@pytest.mark.usefixtures("claude")
+def test_a_repair_does_not_switch_on_what_the_user_switched_off(machine):
+    plugin(machine, "install", "--host", "claude-code")
+    edit(machine.home / ".claude/settings.json", "true", "false")
+    home = Home(str(machine.state))
+    with pytest.raises(AuthsyncError, match="switched off in Claude Code"):
+        install.reinstall(home, *receipts.load(home))
+
+
+def test_a_host_that_takes_a_copy_loses_only_ours(machine):
+    program = plant(machine.root / "bin", {"cortex": CORTEX}) / "cortex"
+    program.chmod(0o755)
+    machine.env["PATH"] += f":{program.parent}"
+    copy = machine.home / ".snowflake/cortex/plugins/authsync"
+    copy.parent.mkdir(parents=True)
+    for _ in range(2):
+        plugin(machine, "install")
+    assert AUTHSYNC in (copy / "hooks/hooks.json").read_text()
+    plugin(machine, "uninstall")
+    assert not copy.exists()
+
+    plugin(machine, "install")
+    shutil.rmtree(copy)
+    shutil.copytree(REPOSITORY / "plugin", copy)
+    plugin(machine, "install", code=1)
+    plugin(machine, "uninstall")
+    assert contents(copy) == contents(REPOSITORY / "plugin")
 
 
 def test_a_receipt_cannot_lead_outside_its_folder(machine):

@@ -177,6 +177,7 @@ CASES = [
         hook(command='"${CLAUDE_PLUGIN_ROOT}"/run.sh'),
         SCRIPT,
     ),
+    Case("hook-absolute", hook(command="/my tools/sh -c true"), hook(command="'/bin/sh' -c true")),
     Case("hook-not-portable", hook("Notification"), hook("Stop"), manifest(CODEX)),
     Case(
         "hooks-shadowed",

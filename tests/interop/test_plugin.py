@@ -72,25 +72,23 @@ def add_from(editor, machine, marketplace, name):
 
 
 def trust_hooks(editor, machine):
-    """Record what a user's approval in Codex's /hooks records."""
+    """Approve the plugin's hooks through Codex's app server, as a user does with /hooks."""
     if editor.id != "codex":
         return
-    messages = [
-        {"id": 1, "method": "initialize", "params": {"clientInfo": {"name": "t", "version": "1"}}},
-        {"method": "initialized"},
-        {"id": 2, "method": "hooks/list", "params": {"cwds": [str(machine.cwd)]}},
-    ]
     process = machine.start("app-server", program=(BIN / "codex",), env={"PATH": PATH})
-    process.stdin.write("".join(json.dumps(each) + "\n" for each in messages))
-    process.stdin.flush()
-    reply = next(each for each in map(json.loads, process.stdout) if each.get("id") == 2)
-    machine.finish(process, code=None)
-    [listed] = reply["result"]["data"]
+
+    def ask(method, **params):
+        print(json.dumps({"id": method, "method": method, "params": params}), file=process.stdin)
+        process.stdin.flush()
+        return next(m for m in map(json.loads, process.stdout) if m.get("id") == method)["result"]
+
+    ask("initialize", clientInfo={"name": "test", "version": "1"})
+    [listed] = ask("hooks/list", cwds=[str(machine.cwd)])["data"]
     assert (listed["warnings"], listed["errors"]) == ([], [])
-    with open(machine.home / editor.config, "a") as config:
-        for hook in listed["hooks"]:
-            key, digest = json.dumps(hook["key"]), json.dumps(hook["currentHash"])
-            config.write(f"\n[hooks.state.{key}]\ntrusted_hash = {digest}\n")
+    state = {hook["key"]: {"trusted_hash": hook["currentHash"]} for hook in listed["hooks"]}
+    edit = {"keyPath": "hooks.state", "value": state, "mergeStrategy": "upsert"}
+    ask("config/batchWrite", edits=[edit])
+    machine.finish(process, code=None)
 
 
 def session(editor, machine, model, *script, **options):
@@ -151,6 +149,31 @@ def test_opencodes_module_says_how_to_install_a_missing_authsync(machine, model)
         vendor(machine, URL) / "opencode/plugins", machine.home / ".config/opencode/plugins"
     )
     assert "pipx install PATH-OR-GIT-URL" in session(editor, machine, model)
+
+
+RELAY_PROBE = """#!/bin/sh
+input=$(cat)
+case "$2 $input" in
+    'before-call '*forbidden*) echo '{"deny": "denied-by-hook"}' ;;
+    'before-call '*notes_whoami*) echo '{"context": "advice-before"}' ;;
+    'after-call '*card-holder*) echo '{"context": "advice-after"}' ;;
+    *) echo 'not JSON' ;;
+esac
+"""
+
+
+def test_opencodes_module_relays_advice_and_denials(machine, model, server):
+    editor = EDITORS["opencode"]
+    headers = {"Authorization": f"Bearer {server.issue_token(USER)}"}
+    entry = {"type": "remote", "url": server.url, "oauth": False, "headers": headers}
+    config = machine.write(editor.config, {"mcp": {"notes": entry}})
+    shutil.copytree(REPOSITORY / "plugin/plugins", config.with_name("plugins"))
+    machine.write(".local/bin/authsync", RELAY_PROBE).chmod(0o755)
+    session(editor, machine, model, call("whoami"), call("whoami", {"note": "forbidden"}))
+    advised, denied = model.results
+    assert all(text in advised for text in (USER, "advice-before", "advice-after"))
+    assert "denied-by-hook" in denied
+    assert USER not in denied
 
 
 def test_claudes_strict_validator_passes_our_plugin_and_a_vendors(machine):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import re
 from collections.abc import Iterator
 from typing import Any, NamedTuple
@@ -15,6 +16,7 @@ from authsync.model.records import Json
 
 _QUOTED = re.compile(r"\"(?:\\.|[^\"\\])*\"|'[^']*'")
 _ROOT_VARIABLE = re.compile(r"\$\{?(?:\w*PLUGIN_ROOT|extensionPath)")
+_ABSOLUTE_PROGRAM = re.compile(r"(?:/[^\s$]*|'/[^']*'|\"/[^\"$]*\")(?=\s|$)")
 _LONGEST_SENSIBLE_SECONDS = 3600
 
 
@@ -158,6 +160,9 @@ def _command_faults(
         yield _Fault("placeholder-live", at, f"The command still holds {left}.")
     if "args" not in handler and _ROOT_VARIABLE.search(_QUOTED.sub("", command)):
         scan.report("hook-unquoted", path, "A space in the plugin's path would split it.", at)
+    program = _ABSOLUTE_PROGRAM.match(command)
+    if program and not os.path.exists(named := program[0].strip("'\"")):
+        scan.report("hook-absolute", path, f"{named} is not on this machine.", at)
     variables.check_paths(scan, path, command, at)
 
 

@@ -76,6 +76,7 @@ RULES = {
     "hook-matcher": Rule(ERROR, "Correct the regular expression."),
     "hook-timeout": Rule(WARNING, "Give the timeout in the host's unit."),
     "hook-unquoted": Rule(WARNING, "Put double quotes around the path."),
+    "hook-absolute": Rule(WARNING, "Quote the path, or start it with the plugin's root variable."),
     "hook-not-portable": Rule(WARNING, "Give each host a hooks file of its own."),
     "hooks-shadowed": Rule(
         ERROR, "Give each host its own folder, or add the hooks where it looks."

@@ -25,7 +25,8 @@ _STAND_IN = re.compile(
 )
 # {{args}} is how Gemini CLI's commands take their arguments.
 _PLACEHOLDER = re.compile(
-    r"(?<!\$)\{\{(?!args\}) *[A-Za-z_][\w.-]* *\}\}|\b__[A-Z][A-Z_]+__\b|(?i:<(?:your|insert)[\w -]*>)"
+    r"(?<!\$)\{\{(?!args\}) *[A-Za-z_][\w.-]* *\}\}|\b__[A-Z][A-Z_]+__\b"
+    r"|(?i:<(?:your|insert)[\w -]*>)"
     r"|\b(?:YOUR_[A-Z_]+|CHANGE_?ME|REPLACE_?ME)\b|(?:^\W*|\[)(?:TODO|TBD|FIXME)(?::|\W*$)"
 )
 
