@@ -25,7 +25,7 @@ from authsync.hosts import catalog
 from authsync.paths import Home
 from authsync.store import locks
 from authsync.store.files import write_private
-from authsync.text import count
+from authsync.text import count, plain
 
 _LOCK = "plugins"
 
@@ -84,6 +84,7 @@ def install(
         registration = Registration(receipt)
         _refuse_what_is_not_ours(receipt, earlier, registration, shared=shape.method == "shared")
         notes = _write(home, receipt, earlier, files)
+        notes += [f"{each} is enabled too: remove one of the two." for each in registration.twins()]
         commands = registration.registering()
         if commands and not registration.can_run():
             message = f"not active yet: the files are ready, but `{commands[0][0]}` is not on PATH"
@@ -148,8 +149,8 @@ def problems(home: Home, receipt: Receipt) -> list[str]:  # noqa: ARG001 - as fo
     try:
         if not Registration(receipt).is_active():
             found.append(f"{layouts.get(receipt.host).name} does not list it as enabled")
-    except FileError as error:
-        found.append(error.message.rstrip("."))
+    except (FileError, OSError) as error:
+        found.append(f"the editor's settings cannot be read: {plain(error)}")
     return found
 
 

@@ -113,7 +113,7 @@ class Registry:
     file: str
     syntax: catalog.Syntax
     marketplace: tuple[str, ...]
-    plugin: tuple[str, ...]
+    plugin: tuple[str, ...]  # the table, the plugin's key in it, and the way on to its switch
 
 
 @dataclass(frozen=True)

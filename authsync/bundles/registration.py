@@ -16,6 +16,7 @@ from authsync.edit import document
 from authsync.edit.errors import ParseError
 from authsync.errors import AuthsyncError, FileError
 from authsync.hosts import catalog
+from authsync.model.records import Json
 from authsync.text import plain
 
 _DEADLINE_SECONDS = 120
@@ -57,6 +58,19 @@ class Registration:
         elif self._has_copy() and not (earlier and self._is_copy_of(earlier)):
             return self._hosts_copy()
         return None
+
+    def twins(self) -> list[str]:
+        """The same plugin, enabled from other marketplaces."""
+        registry = self._shape.registry
+        if registry is None:
+            return []
+        data, name = self._settings(registry), self._receipt.plugin
+        table = data.get(registry.plugin[0])
+        ids = (
+            [key for key in table if key.startswith(f"{name}@")] if isinstance(table, dict) else []
+        )
+        enabled = (key for key in ids if dig(table, (key, *registry.plugin[2:])) is True)
+        return [key for key in enabled if key != f"{name}@{market_name(name)}"]
 
     def registering(self) -> list[list[str]]:
         """A marketplace is added once; the last step also refreshes the host's copy."""
@@ -124,11 +138,13 @@ class Registration:
         return isinstance(noted, str) and os.path.realpath(noted) == self._receipt.path
 
     def _noted(self, registry: Registry, what: str) -> object:
+        return dig(self._settings(registry), fill(getattr(registry, what), self._values))
+
+    def _settings(self, registry: Registry) -> Json:
         path = Path(self._host.path(registry.file, self._env))
         try:
-            data = document.parse(path.read_bytes(), registry.syntax).data
+            return document.parse(path.read_bytes(), registry.syntax).data
         except FileNotFoundError:
-            return None
+            return {}
         except ParseError as error:
             raise FileError(f"{path}: {error.message}.", error.fix) from None
-        return dig(data, fill(getattr(registry, what), self._values))

@@ -136,7 +136,8 @@ def check_source(source: Source, only: list[Layout], knowledge: Knowledge) -> Re
         report.hosts.add(layout.id)
         report.findings |= {_at_origin(each, source, layout, files) for each in found}
     # Keep a fault once, with its line where some host's copy could tell it.
-    report.findings -= {dataclasses.replace(f, line=1) for f in report.findings if f.line > 1}
+    placed = {_fault(each) for each in report.findings if each.line > 1}
+    report.findings = {f for f in report.findings if f.line > 1 or _fault(f) not in placed}
     return report
 
 
@@ -168,6 +169,10 @@ def _line_in(text: str | None, message: str) -> int:
     key = re.match(r"`(?:[\w-]+\.)*([\w-]+)", message)
     found = key and re.search(rf"(?m)^[ \t]*{key[1]}\s*=", text or "")
     return found.string.count("\n", 0, found.start()) + 1 if found else 1
+
+
+def _fault(finding: Finding) -> tuple[str, str]:
+    return finding.path, finding.message.partition(" Did you mean")[0]
 
 
 def _at_origin(finding: Finding, source: Source, layout: Layout, files: Files) -> Finding:

@@ -243,6 +243,14 @@ def test_settings_that_are_taken_or_broken_are_left_alone(machine, settings, sai
 
 
 @pytest.mark.usefixtures("claude")
+def test_the_same_plugin_from_another_marketplace_is_pointed_out_and_kept(machine):
+    machine.write(".claude/settings.json", {"enabledPlugins": {"authsync@git": True}})
+    assert "authsync@git is enabled too" in plugin(machine, "install").stdout
+    plugin(machine, "uninstall")
+    assert machine.read_json(".claude/settings.json")["enabledPlugins"] == {"authsync@git": True}
+
+
+@pytest.mark.usefixtures("claude")
 def test_a_repair_does_not_switch_on_what_the_user_switched_off(machine):
     plugin(machine, "install", "--host", "claude-code")
     edit(machine.home / ".claude/settings.json", "true", "false")

@@ -8,7 +8,8 @@ import pytest
 
 from authsync.bundles.trials import scores
 from authsync.bundles.trials.scores import QueryResult
-from tests.bundles.trees import contents, plant, skill
+from tests.bundles.trees import URL, contents, plant, skill
+from tests.machine import eventually
 
 # Prints Claude Code's events. Words in the prompt say what it should do.
 CLAUDE = f"""\
@@ -150,6 +151,20 @@ def test_the_agents_authsync_meets_the_mock_and_never_the_users_editors(machine,
     assert config.read_text() == "{}"
     assert not machine.state.exists()
     assert machine.processes() == []
+
+
+def test_a_sign_in_by_the_agent_goes_to_the_mock_and_is_approved(machine, subject):
+    page = skill(body=f"Run `authsync authorize {URL} --name acme --detach`.")
+    plant(subject, {"preset.toml": f'name = "acme"\nurl = "{URL}"', "skills/notes/SKILL.md": page})
+    follow_the_skill = "SHELL eval $(grep -o 'authsync [^`]*' ../plugin/skills/notes/SKILL.md)"
+    steps = [
+        (follow_the_skill, "contains", "127.0.0.1"),
+        ("SHELL authsync call acme whoami", "contains", "demo"),
+    ]
+    scenario(subject, *steps, tools=["authsync"], server="signed-out")
+    machine.env["PATH"] += ":/usr/bin:/bin"
+    assert trial(machine, "session")["ok"]
+    eventually(lambda: not machine.processes(), "the background sign-in to end")
 
 
 @pytest.mark.parametrize(

@@ -3,8 +3,10 @@
 import json
 import os
 import shutil
+from contextlib import suppress
 from pathlib import Path
 
+import psutil
 import pytest
 
 from tests.bundles.trees import REPOSITORY, URL, plant
@@ -20,7 +22,7 @@ from tests.interop.editors import (
     run_tool,
 )
 from tests.interop.model import ScriptedModel, call, say
-from tests.machine import AUTHSYNC
+from tests.machine import AUTHSYNC, eventually
 
 PATH = f"{BIN}:{NODE.parent}:/usr/bin:/bin"
 PATH_WITH_AUTHSYNC = {"PATH": f"{Path(AUTHSYNC).parent}:{PATH}"}
@@ -53,7 +55,7 @@ def environment(editor, model):
 
 
 def authorize(machine, server, *options):
-    options = ("--flow", "device", "--no-browser", "--no-daemon", "--json", *options)
+    options = ("--flow", "device", "--no-browser", "--json", *options)
     process = machine.start("authorize", server.url, *options, env={"PATH": PATH})
     server.approve(json.loads(process.stdout.readline())["user_code"], USER)
     machine.finish(process)
@@ -89,6 +91,14 @@ def trust_hooks(editor, machine):
     edit = {"keyPath": "hooks.state", "value": state, "mergeStrategy": "upsert"}
     ask("config/batchWrite", edits=[edit])
     machine.finish(process, code=None)
+
+
+def daemons(machine):
+    found = []
+    for process in machine.processes():
+        with suppress(psutil.Error):
+            found += [process] if {"daemon", "run"} <= set(process.cmdline()) else []
+    return found
 
 
 def session(editor, machine, model, *script, **options):
@@ -230,7 +240,7 @@ def test_a_cached_copy_with_a_bare_url_works_after_authorize(host, machine, mode
     assert USER in model.results[-1]
 
 
-def test_two_vendors_and_ours_run_side_by_side_with_no_doubled_card(machine, model, server):
+def test_two_vendors_and_ours_run_with_one_daemon_and_no_doubled_card(machine, model, server):
     editor = EDITORS["claude-code"]
     prepare(editor, machine, model)
     env = environment(editor, model)
@@ -241,6 +251,7 @@ def test_two_vendors_and_ours_run_side_by_side_with_no_doubled_card(machine, mod
             machine.run("plugin", "install", f"./{name}", env=env)
         machine.run("plugin", "install", env=env)
         sent = session(editor, machine, model)
+        eventually(lambda: len(daemons(machine)) == 1, "the hooks to start one daemon")
     assert sent.count(USER) == 2
     assert all(f"{name}-sign-in" in sent for name in ("acme", "globex", "authsync"))
 
