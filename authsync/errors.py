@@ -38,9 +38,11 @@ class UsageError(AuthsyncError):
 class SignInNeededError(AuthsyncError):
     exit_code = 3
 
-    def __init__(self, profile: str, reason: str) -> None:
+    def __init__(self, profile: str, reason: str, url: str | None = None) -> None:
+        """`url` is for a profile that no longer exists."""
+        target = f"{url} --name {profile}" if url else profile
         super().__init__(
-            f"{profile} needs sign-in: {reason}.", f"Run `authsync authorize {profile}`."
+            f"{profile} needs sign-in: {reason}.", f"Run `authsync authorize {target}`."
         )
         self.reason = reason
 
@@ -70,8 +72,11 @@ class RemoteError(AuthsyncError):
 
 
 class UnreachableError(RemoteError):
-    def __init__(self, message: str, fix: str = "", *, retry_after: float = 0) -> None:
+    def __init__(
+        self, message: str, fix: str = "", *, status: int | None = None, retry_after: float = 0
+    ) -> None:
         super().__init__(message, fix or "Check the network and the server, then try again.")
+        self.status = status  # None if no HTTP reply came at all
         self.retry_after = retry_after
 
 

@@ -66,6 +66,9 @@ class Home:
     def credentials(self, name: str) -> str:
         return self.file("credentials", f"{check_name(name)}.json")
 
+    def secrets(self, name: str, generation: int) -> str:
+        return self.file("secrets", f"{check_name(name)}.{'ab'[generation % 2]}.json")
+
     def environment(self, name: str) -> str:
         return self.file("environments", f"{check_name(name)}.json")
 

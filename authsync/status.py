@@ -39,6 +39,10 @@ def check_format(version: object, source: str) -> None:
 class DamagedFileError(FileError):
     """A state file that no version of authsync could read."""
 
+    def __init__(self, path: str, detail: str = "it is not what authsync writes.") -> None:
+        super().__init__(f"{path} is damaged: {detail}", "Run `authsync diagnose --fix`.")
+        self.path = path
+
 
 def read_state(path: str) -> Json | None:
     """One of our JSON files, without its format number; None if it does not exist."""
@@ -52,7 +56,7 @@ def read_state(path: str) -> Json | None:
     except (ValueError, RecursionError):
         data = None
     if not isinstance(data, dict) or "format" not in data:
-        raise DamagedFileError(f"{path} is damaged.", "Run `authsync diagnose` for the way back.")
+        raise DamagedFileError(path)
     check_format(data.pop("format"), path)
     return data
 
@@ -69,6 +73,20 @@ def read(home: Home) -> Json:
     return found
 
 
+def waiting_sign_in(home: Home, known: Json, name: str) -> Json | None:
+    """The code and link of a sign-in that a live process is waiting on."""
+    attempt = known["sign_ins"].get(name)
+    alive = (
+        isinstance(attempt, dict) and "link" in attempt and is_locked(home.lock(f"{name}.sign-in"))
+    )
+    return attempt if alive else None
+
+
+def approval_step(attempt: Json) -> str:
+    code = f" and confirm the code {attempt['user_code']}" if attempt.get("user_code") else ""
+    return f"open {attempt['link']}{code}"
+
+
 def read_index(home: Home, name: str) -> str | None:
     try:
         with open(home.names_index(name), encoding="utf-8") as file:
@@ -81,6 +99,8 @@ def read_index(home: Home, name: str) -> str | None:
 def find_action(index: str, action: str) -> tuple[str, str] | None:
     """An action's effect (read, write or unknown) and the capability that it needs."""
     start = index.find(f"\n{action}\t")
+    if start < 0 and "_" in action:  # a host may have turned other punctuation into this
+        start = index.replace("-", "_").replace(".", "_").find(f"\n{action.replace('-', '_')}\t")
     if start < 0 or not action.isprintable():
         return None
     _, effect, requires = index[start + 1 : index.index("\n", start + 1)].split("\t")
@@ -139,3 +159,29 @@ def claim(home: Home, what: str, *, seconds: float) -> bool:
     except OSError:
         return False
     return True
+
+
+def claim_for(home: Home, subject: str, speaker: str, seconds: float) -> bool:
+    """Whether `speaker` is the one that has `subject` for these few seconds."""
+    import zlib
+
+    folder = home.file("claims")
+    path = os.path.join(folder, f"said-{zlib.crc32(subject.encode(errors='replace')):08x}")
+    try:
+        os.makedirs(folder, 0o700, exist_ok=True)
+        for entry in os.scandir(folder):
+            if (
+                entry.name.startswith("said-")
+                and abs(time.time() - entry.stat().st_mtime) > seconds
+            ):
+                os.unlink(entry.path)
+    except OSError:
+        pass  # another hook is clearing up too
+    try:
+        # Appends are ordered, so all who race agree on whose line came first.
+        with open(os.open(path, os.O_RDWR | os.O_CREAT | os.O_APPEND, 0o600), "r+b", 0) as file:
+            file.write(line := f"{speaker}\n".encode(errors="replace"))
+            file.seek(0)
+            return file.read(len(line)) == line
+    except OSError:
+        return True

@@ -20,10 +20,16 @@ def remember_secret(value: str) -> None:
             _known_secrets.pop(oldest, None)
 
 
-def mask(text: str) -> str:
-    """Hide the secrets that this process has seen, Bearer values, and passwords in URLs."""
+def mask_known(text: str) -> str:
+    """Hide the secrets that this process has seen, and leave other data as it is."""
     for secret in list(_known_secrets):
         text = text.replace(secret, MASK)
+    return text
+
+
+def mask(text: str) -> str:
+    """Also hide what merely looks like a secret: Bearer values, and passwords in URLs."""
+    text = mask_known(text)
     if "@" in text or "earer " in text.lower():
         text = re.sub(_CREDENTIALS, lambda found: (found[1] or found[2]) + MASK, text)
     return text

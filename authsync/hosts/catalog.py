@@ -33,6 +33,7 @@ class ConfigShape:
     remote: dict[str, Any]  # the keys that make a new entry a remote one
     stdio: dict[str, Any]  # the keys that make it run a command
     helper: str | None = None
+    helper_url_variable: str | None = None  # tells the helper which URL it is asked about
     required: dict[str, Any] = field(default_factory=dict)  # forced on a remote entry
     defaults: dict[str, Any] = field(default_factory=dict)  # given to a new entry of any kind
     credential_keys: tuple[str, ...] = ()  # other ways to hold a credential, as dotted keys
@@ -59,6 +60,7 @@ class DeliveryRules:
 class CacheShape:
     folders: tuple[str, ...]
     shadowing: Literal["never", "same-name"]  # when a plugin's entry hides the user's
+    merges_by: Literal["name", "url", "nothing"] = "name"  # else both entries list their tools
     source_folders: tuple[str, ...] = ()
     source_indexes: tuple[str, ...] = ()  # files that name plugin folders loaded in place
     rejected_keys: tuple[str, ...] = ()
@@ -83,6 +85,11 @@ class Host:
 
     def config_path(self, env: Mapping[str, str]) -> str:
         return _first([self._fill(each, env) for each in self.config.files], env)
+
+    def config_candidates(self, env: Mapping[str, str]) -> list[str]:
+        """The config, and the files that would take its place if they appeared."""
+        optional = [each.removesuffix("?") for each in self.config.files if each.endswith("?")]
+        return [self.config_path(env), *(self.path(each, env) for each in optional)]
 
     def path(self, template: str, env: Mapping[str, str]) -> str:
         """Resolve a template that may also use {folder} and {config}."""

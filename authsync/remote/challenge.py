@@ -1,0 +1,29 @@
+"""The Bearer challenge of a WWW-Authenticate header (RFC 9110 section 11.6.1, RFC 6750)."""
+
+from __future__ import annotations
+
+import re
+
+_PART = re.compile(r'([^\s,="]++)(?:\s*+=\s*+(?:"((?:[^"\\]|\\.)*+)"?|([^\s,]*+)))?')
+
+
+def parse(header: str) -> dict[str, str]:
+    """The parameters of the Bearer challenge, or of the first one if there is no such scheme."""
+    challenges: dict[str, dict[str, str]] = {}
+    parameters = None
+    for part in _PART.finditer(header[:16384]):
+        name, quoted, bare = part[1].lower(), part[2], part[3]
+        if quoted is None and bare is None:
+            parameters = challenges.setdefault(name, {})
+        elif parameters is not None:
+            parameters.setdefault(name, bare if quoted is None else re.sub(r"\\(.)", r"\1", quoted))
+    return challenges.get("bearer") or next(iter(challenges.values()), {})
+
+
+def scopes(value: object) -> tuple[str, ...]:
+    """A scope string, with spaces or (GitHub) commas, or a list; what is no scope is dropped."""
+    words = re.split(r"[\s,]+", value) if isinstance(value, str) else value
+    if not isinstance(words, list):
+        return ()
+    valid = (w for w in words if isinstance(w, str) and re.fullmatch(r"[!#-\[\]-~]{1,256}", w))
+    return tuple(dict.fromkeys(valid))[:500]

@@ -1,0 +1,177 @@
+"""The authorization code grant with PKCE and a loopback redirect (RFC 8252, RFC 9207)."""
+
+from __future__ import annotations
+
+import queue
+import re
+import secrets
+import socket
+import socketserver
+import sys
+import threading
+import time
+from collections.abc import Callable
+from http.server import BaseHTTPRequestHandler
+from typing import Self
+from urllib.parse import parse_qsl, urlencode, urlsplit
+
+from authsync.errors import OAuthError, RemoteError, UsageError
+from authsync.model import urls
+from authsync.model.secret import Secret
+from authsync.model.settings import OAuthSettings
+from authsync.remote.oauth import pkce
+from authsync.remote.oauth.discovery import Server
+from authsync.remote.oauth.wire import Form
+from authsync.text import plain
+
+PATIENCE = 600
+
+# Fixed text: nothing from the request or the server is ever put on the page.
+_PAGE = """<!doctype html><html lang="en"><meta charset="utf-8"><title>authsync</title>
+<body style="font: 1.1rem system-ui; max-width: 32rem; margin: 20vh auto; padding: 0 1rem">
+<h1>{}</h1><p>{}</p></body></html>"""
+_APPROVED = ("Approved", "authsync is finishing the sign-in. You can close this tab.")
+_FAILED = ("Not signed in", "Your terminal shows why. You can close this tab.")
+_UNKNOWN = ("Not expected", "This is not the sign-in that authsync is waiting for.")
+
+
+def require_support(server: Server, settings: OAuthSettings) -> str:
+    if not server.authorization_endpoint:
+        raise RemoteError(
+            "The server names no authorization_endpoint for a browser sign-in.",
+            "Give one with `--authorization-endpoint`, or use `--device-endpoint`.",
+        )
+    supported = server.lists("code_challenge_methods_supported", "S256")
+    if server.metadata and not supported and not settings.assume_pkce:
+        raise RemoteError(
+            "The server does not advertise PKCE (S256), without which the sign-in is unsafe.",
+            "If it supports PKCE silently, as Entra and Cognito do, add `--assume-pkce`.",
+        )
+    return server.authorization_endpoint
+
+
+class Authorization:
+    """One trip through the browser. Listens for the redirect while it is entered."""
+
+    def __init__(self, server: Server, fixed_redirect: str | None) -> None:
+        self._server = server
+        self._state = secrets.token_urlsafe(24)
+        self._verifier = pkce.new_verifier()
+        self._outcomes: queue.SimpleQueue[Secret | RemoteError] = queue.SimpleQueue()
+        self._listener = _listen(fixed_redirect, self._receive)
+        port = self._listener.server_address[1] if self._listener else None
+        self.redirect_uri = fixed_redirect or f"http://127.0.0.1:{port}/callback"
+
+    def __enter__(self) -> Self:
+        if self._listener:
+            threading.Thread(target=self._listener.serve_forever, args=(0.05,), daemon=True).start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self._listener:
+            self._listener.shutdown()
+            self._listener.server_close()
+
+    def url(self, endpoint: str, client_id: str, form: Form) -> str:
+        fields = {name: value for name, value in form.items() if value} | {
+            "response_type": "code",
+            "client_id": client_id,
+            "redirect_uri": self.redirect_uri,
+            "state": self._state,
+            **pkce.challenge_fields(self._verifier),
+        }
+        return f"{endpoint}{'&' if '?' in endpoint else '?'}{urlencode(fields)}"
+
+    def wait(self, pasted: Callable[[], str | None], warn: Callable[[str], None]) -> Form:
+        """The form that redeems the code, once it comes by the redirect or is pasted."""
+        give_up = time.monotonic() + PATIENCE
+        while time.monotonic() < give_up:
+            if (address := pasted()) and self._receive(address) is _UNKNOWN:
+                warn("That is not the address of this sign-in. Paste all of it.")
+            try:
+                outcome = self._outcomes.get(timeout=0.1)
+            except queue.Empty:
+                continue
+            if isinstance(outcome, RemoteError):
+                raise outcome
+            return {
+                "grant_type": "authorization_code",
+                "code": outcome.reveal(),
+                "code_verifier": self._verifier.reveal(),
+                "redirect_uri": self.redirect_uri,
+            }
+        raise RemoteError("The browser did not come back within 10 min.", "Run the command again.")
+
+    def _receive(self, address: str) -> tuple[str, str]:
+        """Anyone can reach the port, so a wrong state is ignored rather than fatal."""
+        fields = dict(parse_qsl(address.partition("?")[2].partition("#")[0]))
+        if not secrets.compare_digest(fields.get("state", "").encode(), self._state.encode()):
+            return _UNKNOWN
+        outcome = self._judge(fields)
+        self._outcomes.put(outcome)
+        return _FAILED if isinstance(outcome, RemoteError) else _APPROVED
+
+    def _judge(self, fields: dict[str, str]) -> Secret | RemoteError:
+        if not self._is_our_issuer(fields.get("iss")):
+            # Its error fields are not shown either: they are not from our server.
+            return RemoteError(
+                f"The redirect does not name the issuer {plain(self._server.issuer)} as `iss`.",
+                "It was refused, since another server may have sent it. Tell the operator.",
+            )
+        if "error" in fields or not fields.get("code"):
+            description = plain(fields.get("error_description", ""), 300).rstrip(".")
+            code = plain(fields.get("error", "with no code"), 60)
+            return OAuthError(code, description, "Run the command again to retry.")
+        return Secret(fields["code"])
+
+    def _is_our_issuer(self, named: str | None) -> bool:
+        if named is None:
+            return not self._server.metadata.get("authorization_response_iss_parameter_supported")
+        # Only `--accept-issuer` lets Entra's template through discovery.
+        pattern = re.escape(self._server.issuer).replace(r"\{tenantid\}", "[0-9a-f-]+")
+        return bool(re.fullmatch(pattern, named))
+
+
+def _listen(
+    fixed: str | None, receive: Callable[[str], tuple[str, str]]
+) -> socketserver.TCPServer | None:
+    """None for a redirect URI that is not plain loopback: its address has to be pasted."""
+    if fixed and (reason := urls.problem(fixed)):
+        raise UsageError(f"The redirect URI {plain(fixed)} {reason}.", "Correct `--redirect-uri`.")
+    parts = urlsplit(fixed or "http://127.0.0.1:0")
+    if parts.scheme != "http":
+        return None
+
+    class Handler(BaseHTTPRequestHandler):
+        timeout = 10
+
+        def do_GET(self) -> None:
+            page = receive(self.path)
+            body = _PAGE.format(*page).encode()
+            self.send_response(200 if page is _APPROVED else 400)
+            self.send_header("Content-Type", "text/html; charset=utf-8")
+            self.send_header("Content-Length", str(len(body)))
+            self.send_header("Cache-Control", "no-store")
+            self.send_header("Referrer-Policy", "no-referrer")
+            self.end_headers()
+            self.wfile.write(body)
+
+        def log_message(self, *_: object) -> None:
+            """The request line holds the code."""
+
+    class Listener(socketserver.ThreadingTCPServer):
+        address_family = socket.AF_INET6 if parts.hostname == "::1" else socket.AF_INET
+        allow_reuse_address = sys.platform != "win32"  # there it would let others share the port
+        daemon_threads = True
+
+        def handle_error(self, *_: object) -> None:
+            """A browser that hangs up is not worth a traceback."""
+
+    port = 80 if parts.port is None else parts.port
+    try:
+        return Listener((parts.hostname or "", port), Handler)
+    except OSError as error:
+        raise RemoteError(
+            f"Cannot listen on port {port} for the redirect: {error.strerror}.",
+            "Close what uses that port, or choose another with `--redirect-uri`.",
+        ) from None

@@ -1,0 +1,167 @@
+"""From an MCP server's URL to its authorization server (RFC 9728, RFC 8414, OpenID Discovery)."""
+
+from __future__ import annotations
+
+import shlex
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from urllib.parse import urljoin, urlsplit
+
+from authsync.errors import RemoteError
+from authsync.model import urls
+from authsync.model.records import Json
+from authsync.model.settings import OAuthSettings
+from authsync.remote import challenge
+from authsync.remote.http import Http
+from authsync.text import plain
+
+# Our setting for each endpoint, and the metadata key that it overrides.
+_ENDPOINTS = {
+    "device_endpoint": "device_authorization_endpoint",
+    "authorization_endpoint": "authorization_endpoint",
+    "token_endpoint": "token_endpoint",
+    "registration_endpoint": "registration_endpoint",
+    "revocation_endpoint": "revocation_endpoint",
+}
+# What 2025-03-26 prescribes for a server that publishes nothing.
+_DEFAULTS_2025_03_26 = {
+    "authorization_endpoint": "/authorize",
+    "token_endpoint": "/token",
+    "registration_endpoint": "/register",
+}
+
+
+@dataclass(frozen=True)
+class Server:
+    issuer: str
+    resource: str
+    token_endpoint: str
+    device_endpoint: str | None = None
+    authorization_endpoint: str | None = None
+    registration_endpoint: str | None = None
+    revocation_endpoint: str | None = None
+    default_scopes: tuple[str, ...] = ()
+    metadata: Json = field(default_factory=dict)  # empty if the server publishes none
+
+    def lists(self, key: str, value: str) -> bool:
+        return isinstance(self.metadata.get(key), list) and value in self.metadata[key]
+
+
+def no_oauth(url: str) -> RemoteError:
+    return RemoteError(
+        f"{plain(url)} offers no OAuth sign-in that can be discovered.",
+        "Give a personal token with `--token-stdin`, or name its endpoints with"
+        " `--token-endpoint` and `--device-endpoint`.",
+    )
+
+
+def discover(http: Http, url: str, settings: OAuthSettings, asked: dict[str, str] | None) -> Server:
+    """`asked` is the challenge of the server's 401, or None if it let us in without a token."""
+    described = _resource_metadata(http, url, asked or {}) if settings.discovery else {}
+    resource = _resource(url, described, settings)
+    issuer = urls.origin(url)
+    metadata: Json = {}
+    if settings.discovery:
+        issuer, metadata = _authorization_server(http, url, described, settings)
+    endpoints = {name: metadata.get(key) for name, key in _ENDPOINTS.items()}
+    if not metadata and not settings.token_endpoint:
+        if asked is None or described:
+            raise no_oauth(url)
+        endpoints |= {name: issuer + path for name, path in _DEFAULTS_2025_03_26.items()}
+    checked = {name: _endpoint(name, value, url) for name, value in endpoints.items() if value}
+    if urls.origin(checked.get("revocation_endpoint", "")) != urls.origin(
+        checked.get("token_endpoint", "")
+    ):
+        checked.pop("revocation_endpoint", None)  # tokens go back only to where they came from
+    for name in _ENDPOINTS:
+        if given := getattr(settings, name):
+            checked[name] = _endpoint(name, urljoin(url, given), None)
+    if "token_endpoint" not in checked:
+        raise no_oauth(url)
+    scopes = challenge.scopes((asked or {}).get("scope"))
+    scopes = scopes or challenge.scopes(described.get("scopes_supported"))
+    return Server(issuer, resource, default_scopes=scopes, metadata=metadata, **checked)
+
+
+def _resource_metadata(http: Http, url: str, asked: dict[str, str]) -> Json:
+    root = urls.origin(url) + "/.well-known/oauth-protected-resource"
+    places = [root + urlsplit(url).path.rstrip("/"), root]
+    if named := asked.get("resource_metadata") or asked.get("resource_metadata_uri"):
+        places.insert(0, _endpoint("resource_metadata", urljoin(url, named), url))
+    return _first_document(http, places, ("resource", "authorization_servers"))
+
+
+def _resource(url: str, described: Json, settings: OAuthSettings) -> str:
+    """The server's own string, unchanged, if it is the URL or a parent of it."""
+    named = described.get("resource")
+    if not isinstance(named, str):
+        return urls.canonical(url)
+    ours, theirs = (urls.canonical(each).partition("?")[0] for each in (url, named))
+    if named == settings.accept_resource or (
+        urls.problem(named) is None and f"{ours}/".startswith(f"{theirs}/")
+    ):
+        return named
+    raise RemoteError(
+        f"{plain(url)} asks for a token meant for another resource, {plain(named)}.",
+        f"If you know that they are one service, add `--accept-resource {_word(named)}`.",
+    )
+
+
+def _authorization_server(
+    http: Http, url: str, described: Json, settings: OAuthSettings
+) -> tuple[str, Json]:
+    listed = described.get("authorization_servers")
+    issuers = listed[:5] if listed and isinstance(listed, list) else [urls.origin(url)]
+    for each in issuers:
+        expected = _endpoint("authorization_servers", each, url)
+        if metadata := _first_document(http, _metadata_places(expected), ("token_endpoint",)):
+            return _issuer(expected, metadata, settings), metadata
+    return issuers[0], {}
+
+
+def _metadata_places(issuer: str) -> list[str]:
+    known, path = urls.origin(issuer) + "/.well-known", urlsplit(issuer).path.rstrip("/")
+    return [
+        f"{known}/oauth-authorization-server{path}",
+        f"{known}/openid-configuration{path}",
+        f"{urls.origin(issuer)}{path}/.well-known/openid-configuration",
+    ]
+
+
+def _issuer(expected: str, metadata: Json, settings: OAuthSettings) -> str:
+    """RFC 8414 section 3.3 wants them identical; Google and others differ by a trailing slash."""
+    named = str(metadata.get("issuer"))
+    if named.removesuffix("/") == expected.removesuffix("/") or named == settings.accept_issuer:
+        return named
+    raise RemoteError(
+        f"The metadata of {plain(expected)} names another issuer, {plain(named)}.",
+        f"If your provider is known to do this, add `--accept-issuer {_word(named)}`.",
+    )
+
+
+def _first_document(http: Http, places: Iterable[str], keys: tuple[str, ...]) -> Json:
+    outage = None
+    for place in dict.fromkeys(places):
+        reply = http.request("GET", place, {"Accept": "application/json"})
+        document = reply.json() if reply.status == 200 else None
+        if isinstance(document, dict) and any(key in document for key in keys):
+            return document
+        if reply.is_outage and reply.status != 501:
+            outage = reply.no_verdict()
+    if outage:
+        raise outage  # an outage must not pass for a server that has no OAuth
+    return {}
+
+
+def _endpoint(name: str, value: object, named_by: str | None) -> str:
+    reason = urls.problem(value) if isinstance(value, str) else "is not a URL"
+    if not reason and named_by and urls.is_loopback(str(value)) and not urls.is_loopback(named_by):
+        reason = "points from a remote server at this machine"
+    if reason:
+        raise RemoteError(f"The {name} {plain(value)} {reason}.", "Nothing was sent there.")
+    return str(value)
+
+
+def _word(value: str) -> str:
+    """A server's text, in a command that a person will paste."""
+    return shlex.quote(plain(value).replace("`", ""))

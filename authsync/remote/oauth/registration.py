@@ -1,0 +1,99 @@
+"""Getting a client id: one that was given, a metadata document's URL, or RFC 7591 registration."""
+
+from __future__ import annotations
+
+import json
+from typing import Literal
+
+from authsync.errors import OAuthError, RemoteError
+from authsync.model.credentials import AuthMethod, Client
+from authsync.model.records import Json
+from authsync.model.secret import Secret
+from authsync.model.settings import OAuthSettings
+from authsync.remote.http import Http, Reply
+from authsync.remote.oauth import wire
+from authsync.remote.oauth.discovery import Server, no_oauth
+from authsync.remote.oauth.wire import Caller
+from authsync.text import plain
+
+DEVICE_GRANT = "urn:ietf:params:oauth:grant-type:device_code"
+_METHODS = "token_endpoint_auth_methods_supported"
+_OWN_CLIENT = "Register an app with the provider, and give its id with `--client-id`."
+
+
+class NoClientError(RemoteError):
+    """The server will not register us for this flow."""
+
+
+def given_client(server: Server, settings: OAuthSettings, secret: Secret | None) -> Caller | None:
+    if settings.client_id:
+        return Caller(
+            Client(settings.client_id, _secret_method(server) if secret else "none"), secret
+        )
+    documents = server.metadata.get("client_id_metadata_document_supported") is True
+    if settings.client_metadata_url and documents:
+        return Caller(Client(settings.client_metadata_url))
+    return None
+
+
+def register(
+    http: Http, server: Server, scopes: tuple[str, ...], redirect_uri: str | None = None
+) -> Caller:
+    """For one flow only, since some servers refuse both: with a redirect URI, the browser's."""
+    if not server.registration_endpoint:
+        raise NoClientError("The server does not let clients register themselves.", _OWN_CLIENT)
+    grant = "authorization_code" if redirect_uri else DEVICE_GRANT
+    request: Json = {
+        "client_name": "authsync",
+        "application_type": "native",
+        "grant_types": [grant, "refresh_token"],
+        "response_types": ["code"] if redirect_uri else [],  # the default would be ["code"]
+        "token_endpoint_auth_method": "none",  # often works although it is not advertised
+    }
+    request |= {"redirect_uris": [redirect_uri]} if redirect_uri else {}
+    request |= {"scope": " ".join(scopes)} if scopes else {}
+    reply = _post(http, server.registration_endpoint, request)
+    if reply.status == 400 and _METHODS in server.metadata and not server.lists(_METHODS, "none"):
+        request["token_endpoint_auth_method"] = _secret_method(server)
+        reply = _post(http, server.registration_endpoint, request)
+    granted = _accepted(reply, server)
+    if isinstance(granted.get("grant_types"), list) and grant not in granted["grant_types"]:
+        raise NoClientError(f"The server did not register us for {grant}.", _OWN_CLIENT)
+    return _caller(granted, server, "browser" if redirect_uri else "device")
+
+
+def _post(http: Http, url: str, request: Json) -> Reply:
+    headers = {"Accept": "application/json", "Content-Type": "application/json"}
+    return http.request("POST", url, headers, json.dumps(request).encode())
+
+
+def _accepted(reply: Reply, server: Server) -> Json:
+    if reply.is_outage:
+        raise reply.no_verdict()
+    try:
+        granted = wire.judge(reply)
+    except RemoteError as error:
+        if not server.metadata and reply.status in (200, 401, 404, 405):
+            raise no_oauth(server.resource) from None  # the endpoint was only a guess
+        said = error.message if isinstance(error, OAuthError) else f"HTTP {reply.status}."
+        raise NoClientError(f"Registration was refused. {said}", _OWN_CLIENT) from None
+    if not granted.get("client_id") or not isinstance(granted["client_id"], str):
+        raise NoClientError(f"{plain(reply.url)} returned no client id.", _OWN_CLIENT)
+    return granted
+
+
+def _caller(granted: Json, server: Server, flow: Literal["device", "browser"]) -> Caller:
+    text, method = granted.get("client_secret"), granted.get("token_endpoint_auth_method")
+    secret = Secret(text) if text and isinstance(text, str) and method != "none" else None
+    if method not in ("client_secret_basic", "client_secret_post"):
+        method = _secret_method(server)
+    expires_at = granted.get("client_secret_expires_at")
+    expiry = float(expires_at) if expires_at and type(expires_at) is int else None
+    return Caller(Client(granted["client_id"], method if secret else "none", flow, expiry), secret)
+
+
+def _secret_method(server: Server) -> AuthMethod:
+    """Basic is the default of RFC 8414; providers that publish nothing all take the form."""
+    unstated = bool(server.metadata) and _METHODS not in server.metadata
+    basic = unstated or server.lists(_METHODS, "client_secret_basic")
+    return "client_secret_basic" if basic else "client_secret_post"

@@ -1,0 +1,118 @@
+"""Posting a form to an authorization server, and reading the reply as providers really send it."""
+
+from __future__ import annotations
+
+import base64
+import math
+import re
+import time
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from urllib.parse import parse_qsl, quote, urlencode
+
+from authsync.errors import OAuthError
+from authsync.model.credentials import Client
+from authsync.model.records import Json
+from authsync.model.secret import Secret
+from authsync.remote import challenge
+from authsync.remote.http import DEADLINE, Http, Reply
+from authsync.text import plain
+
+Form = Mapping[str, str | None]
+
+# The server is asking for patience, whatever the status.
+_TRANSIENT = ("temporarily_unavailable", "server_error")
+# These mean what they say even under a status that would otherwise mean an outage.
+_DEFINITE = ("authorization_pending", "slow_down", "invalid_grant", "access_denied")
+
+
+class RefusalError(OAuthError):
+    """An OAuth error, with the rest of its body."""
+
+    def __init__(self, body: Json) -> None:
+        description = plain(body.get("error_description") or "", 300).rstrip(".")
+        super().__init__(plain(body["error"], 60), description)
+        self.body = body
+
+
+@dataclass(frozen=True)
+class Caller:
+    client: Client
+    secret: Secret | None = None
+
+
+@dataclass(frozen=True)
+class Tokens:
+    access_token: Secret | None  # None if unusable; the refresh token must be kept even so
+    obtained_at: float
+    expires_at: float | None = None
+    refresh_token: Secret | None = None
+    id_token: Secret | None = None
+    scopes: tuple[str, ...] = ()
+    reply: Json = field(default_factory=dict, repr=False)
+
+
+def send(http: Http, url: str, caller: Caller, form: Form, deadline: float = DEADLINE) -> Reply:
+    fields = {"client_id": caller.client.id, **{k: v for k, v in form.items() if v}}
+    headers = {"Accept": "application/json", "Content-Type": "application/x-www-form-urlencoded"}
+    if caller.secret and caller.client.auth_method == "client_secret_post":
+        fields["client_secret"] = caller.secret.reveal()
+    elif caller.secret and caller.client.auth_method == "client_secret_basic":
+        pair = f"{quote(caller.client.id, safe='')}:{quote(caller.secret.reveal(), safe='')}"
+        headers["Authorization"] = f"Basic {base64.b64encode(pair.encode()).decode()}"
+    return http.request("POST", url, headers, urlencode(fields).encode(), deadline=deadline)
+
+
+def judge(reply: Reply) -> Json:
+    """By the error in the body, not the status: GitHub's come with 200, Google's with 428."""
+    body = reply.json()
+    if not isinstance(body, dict):
+        text = reply.body.decode(errors="replace").strip()
+        body = dict(parse_qsl(text)) if re.fullmatch(r"\w+=[^\s<>]*", text) else {}
+    code = body.get("error")
+    if code and isinstance(code, str):
+        if code in _DEFINITE or not (reply.is_outage or code in _TRANSIENT):
+            raise RefusalError(body)
+        raise reply.no_verdict()
+    if reply.status >= 300 or not body:
+        raise reply.no_verdict()
+    return body
+
+
+def request_tokens(
+    http: Http, url: str, caller: Caller, form: Form, deadline: float = DEADLINE
+) -> Tokens:
+    sent_at = time.time()  # the token's life may have begun as early as this
+    body = judge(send(http, url, caller, form, deadline))
+    if "access_token" not in body and isinstance(body.get("authed_user"), dict):
+        body = body["authed_user"]  # Slack
+    lifetime = number(body.get("expires_in"))
+    return Tokens(
+        access_token=usable_token(body.get("access_token")),
+        obtained_at=sent_at,
+        expires_at=sent_at + lifetime if lifetime else None,
+        refresh_token=_secret(body.get("refresh_token")),
+        id_token=_secret(body.get("id_token")),
+        scopes=challenge.scopes(body.get("scope")),
+        reply=body,
+    )
+
+
+def usable_token(value: object) -> Secret | None:
+    """It goes into a header, and into configs where hosts expand ${NAME} and {file:PATH}."""
+    if not isinstance(value, str) or not re.fullmatch(r"[!-~]{1,32768}", value):
+        return None
+    return None if re.search(r"\$\{|\{(env|file):", value) else Secret(value)
+
+
+def number(value: object) -> float | None:
+    """A positive number, which some providers send as a string."""
+    try:
+        found = float(value) if isinstance(value, str | int | float) else 0
+    except (ValueError, OverflowError):
+        return None
+    return min(found, 1e9) if math.isfinite(found) and found > 0 else None
+
+
+def _secret(value: object) -> Secret | None:
+    return Secret(value) if value and isinstance(value, str) else None

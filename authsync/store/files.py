@@ -1,0 +1,104 @@
+"""Writing our own files: private, whole or not at all."""
+
+from __future__ import annotations
+
+import json
+import os
+from contextlib import suppress
+from typing import Any, TypeVar
+
+from authsync import status
+from authsync.errors import FileError
+from authsync.model import records
+
+T = TypeVar("T")
+
+
+def temporary_name(path: str) -> str:
+    """Always the same, so that whatever a crash leaves behind can be found. Writers hold a lock."""
+    folder, name = os.path.split(path)
+    return os.path.join(folder, f".{name}.authsync-tmp")
+
+
+def make_folder(path: str) -> None:
+    """Like os.makedirs, but every folder that it makes is private."""
+    if not os.path.isdir(path):
+        if (parent := os.path.dirname(path)) != path:
+            make_folder(parent)
+        with suppress(FileExistsError):
+            os.mkdir(path, 0o700)
+
+
+def write_new(path: str, data: bytes) -> None:
+    """Create a 0600 file and see it onto the disk. A link planted there is not followed."""
+    with suppress(FileNotFoundError):
+        os.unlink(path)
+    flags = os.O_WRONLY | os.O_CREAT | os.O_EXCL | getattr(os, "O_BINARY", 0)
+    with open(os.open(path, flags, 0o600), "wb") as file:
+        file.write(data)
+        file.flush()
+        os.fsync(file.fileno())
+
+
+def sync_folder(path: str) -> None:
+    with suppress(OSError):  # not every platform or file system can
+        descriptor = os.open(os.path.dirname(path), os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
+
+
+def write_private(path: str, data: bytes) -> None:
+    path = os.path.realpath(path)
+    temporary = temporary_name(path)
+    try:
+        make_folder(os.path.dirname(path))
+        write_new(temporary, data)
+        os.replace(temporary, path)
+    except OSError as error:
+        with suppress(OSError):
+            os.unlink(temporary)
+        raise cannot_write(path, error) from None
+    sync_folder(path)
+
+
+def cannot_write(path: str, error: OSError) -> FileError:
+    return FileError(
+        f"Cannot write {path}: {error.strerror}.", "Free some space or make it writable, and retry."
+    )
+
+
+def encode_state(data: dict[str, Any]) -> bytes:
+    return json.dumps({"format": status.FORMAT, **data}).encode() + b"\n"
+
+
+def write_state(path: str, data: dict[str, Any]) -> None:
+    write_private(path, encode_state(data))
+
+
+def save_record(path: str, record: object) -> None:
+    write_state(path, records.dump(record))
+
+
+def load_record(cls: type[T], path: str) -> T | None:
+    data = status.read_state(path)
+    try:
+        return None if data is None else records.build(cls, data, path)
+    except FileError as error:
+        raise status.DamagedFileError(path, error.message.removeprefix(f"{path}: ")) from None
+
+
+def remove(path: str) -> None:
+    for each in (path, temporary_name(path)):
+        with suppress(FileNotFoundError):
+            os.unlink(each)
+
+
+def signature(path: str) -> tuple[int, int, int] | None:
+    """Changes whenever the file or folder does."""
+    try:
+        found = os.stat(path)
+    except OSError:
+        return None
+    return found.st_ino, found.st_ctime_ns ^ found.st_mtime_ns << 1, found.st_size

@@ -1,0 +1,134 @@
+"""The OS keyring, behind a deadline, for values of any length."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import os
+import queue
+import subprocess
+import sys
+import threading
+from collections.abc import Mapping
+from contextlib import suppress
+from typing import Any
+
+from authsync.errors import StoreAbsentError, StoreError, StoreLockedError
+
+_CALL_DEADLINE = 3.5
+_PROMPT_DEADLINE = 60  # long enough to type a password into the keyring's own dialog
+_START_DEADLINE = 30
+_CHUNK = 1000  # Windows holds about 1,280 characters an item
+_OTHER_WAY = "or sign in with `--store file`."
+
+
+class Keyring:
+    """One worker process, started at the first call. Close it when done."""
+
+    def __init__(self, env: Mapping[str, str], *, may_prompt: bool = False) -> None:
+        self._env = env
+        self._may_prompt = may_prompt
+        self._worker: subprocess.Popen[str] | None = None
+        self._replies: queue.SimpleQueue[str] = queue.SimpleQueue()
+
+    def read(self, item: str) -> str | None:
+        """The value, or None if it is missing or was only partly written."""
+        total, digest, value = [*(self._call("get", item) or "").split(":", 2), "", ""][:3]
+        if not total.isdigit():
+            return None
+        for index in range(1, int(total)):
+            value += self._call("get", f"{item}/{index}") or ""
+        return value if _digest(value) == digest else None
+
+    def write(self, item: str, value: str) -> None:
+        first, *rest = (value[start : start + _CHUNK] for start in range(0, len(value), _CHUNK))
+        for index, chunk in enumerate(rest, 1):
+            self._call("set", f"{item}/{index}", chunk)
+        self._call("set", item, f"{1 + len(rest)}:{_digest(value)}:{first}")
+
+    def delete(self, item: str) -> None:
+        total = 1
+        while self._call("get", f"{item}/{total}") is not None:
+            total += 1
+        for index in range(total - 1, 0, -1):  # backwards, so that a crash leaves no gap
+            self._call("delete", f"{item}/{index}")
+        self._call("delete", item)
+
+    def prove(self, item: str) -> None:
+        """Write, read and delete. The null backend takes anything, and keeps nothing."""
+        value = os.urandom(8).hex()
+        self._call("set", item, value)
+        if self._call("get", item) != value:
+            raise StoreAbsentError("The OS keyring keeps nothing.", f"Enable it, {_OTHER_WAY}")
+        self._call("delete", item)
+
+    def close(self) -> None:
+        if worker := self._worker:
+            self._worker = None
+            worker.kill()
+            worker.wait()
+            with suppress(OSError):
+                worker.stdin.close()  # type: ignore[union-attr]
+
+    def _call(self, op: str, item: str, value: str = "") -> str | None:
+        worker = self._worker or self._start()
+        deadline = _PROMPT_DEADLINE if self._may_prompt else _CALL_DEADLINE
+        request = {"op": op, "item": item, "value": value, "deadline": deadline}
+        assert worker.stdin  # noqa: S101 - it was opened as a pipe
+        with suppress(OSError):  # a worker that died is noticed by its missing reply
+            worker.stdin.write(json.dumps(request) + "\n")
+            worker.stdin.flush()
+        found: str | None = self._reply(deadline).get("value")
+        return found
+
+    def _start(self) -> subprocess.Popen[str]:
+        self._worker = worker = subprocess.Popen(
+            [sys.executable, "-P", "-m", "authsync.store.keyring_worker"],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.DEVNULL,
+            env=self._env,
+            text=True,
+            start_new_session=True,  # Ctrl-C must not stop it in the middle of a rotation
+        )
+        self._replies = queue.SimpleQueue()
+        threading.Thread(target=_pump, args=(worker, self._replies), daemon=True).start()
+        self._reply(_START_DEADLINE)
+        self._call("check", "", "may-prompt" if self._may_prompt else "")
+        return worker
+
+    def _reply(self, deadline: float) -> dict[str, Any]:
+        try:
+            line = self._replies.get(timeout=deadline)
+            reply: dict[str, Any] = json.loads(line) if line else {"error": "it crashed"}
+        except queue.Empty:
+            reply = {"error": "silent"}
+        if "error" in reply:
+            self.close()
+            raise _error(reply["error"])
+        return reply
+
+
+def _pump(worker: subprocess.Popen[str], replies: queue.SimpleQueue[str]) -> None:
+    with worker.stdout as lines:  # type: ignore[union-attr]
+        for line in lines:
+            replies.put(line)
+    replies.put("")
+
+
+def _error(kind: str) -> StoreError:
+    if kind == "absent":
+        return StoreAbsentError(
+            "There is no OS keyring in this session.", f"Use a desktop session, {_OTHER_WAY}"
+        )
+    if kind == "locked":
+        return StoreLockedError("The OS keyring is locked.", f"Unlock it, {_OTHER_WAY}")
+    if kind == "silent":
+        return StoreLockedError(
+            "The OS keyring did not answer in time.", f"Unlock or restart it, {_OTHER_WAY}"
+        )
+    return StoreError(f"The OS keyring failed ({kind}).", f"Unlock or restart it, {_OTHER_WAY}")
+
+
+def _digest(value: str) -> str:
+    return hashlib.sha256(value.encode()).hexdigest()[:12]
