@@ -1,0 +1,227 @@
+"""Getting a person's approval by whichever flow the server allows. Nothing is stored here."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Protocol
+
+from authsync.errors import (
+    OAuthError,
+    RejectedError,
+    RemoteError,
+    RpcError,
+    ScopeError,
+    UnreachableError,
+)
+from authsync.flows.account import Account
+from authsync.model.credentials import Grant
+from authsync.model.secret import Secret
+from authsync.model.settings import OAuthSettings
+from authsync.remote.http import Http
+from authsync.remote.mcp.client import Client
+from authsync.remote.mcp.endpoint import Endpoint
+from authsync.remote.oauth import browser, device, discovery, grants, registration, wire
+from authsync.remote.oauth.device import DeviceCode
+from authsync.remote.oauth.discovery import Server
+from authsync.remote.oauth.registration import NoClientError
+from authsync.remote.oauth.wire import Caller, Form, Tokens
+
+
+class Prompter(Protocol):
+    """The person's side of a sign-in."""
+
+    def show_code(self, code: DeviceCode) -> None: ...
+    def show_link(self, url: str) -> None: ...
+    def sleep(self, seconds: float) -> None: ...
+    def pasted(self) -> str | None: ...
+    def note(self, message: str) -> None: ...
+
+
+@dataclass(frozen=True)
+class Request:
+    scopes: tuple[str, ...] | None = None  # None: whatever the server asks for
+    extra_scopes: tuple[str, ...] = ()
+    client_secret: Secret | None = None
+    earlier: Grant | None = None  # its registration may serve again
+    earlier_secret: Secret | None = None
+
+
+@dataclass(frozen=True)
+class Approval:
+    tokens: Tokens
+    grant: Grant
+    client_secret: Secret | None
+    scopes: tuple[str, ...]
+
+
+class _DeviceRefusedError(NoClientError):
+    """The device flow failed before anyone was asked, so the browser may be tried."""
+
+
+def obtain(account: Account, request: Request, prompter: Prompter) -> Approval:
+    settings = account.oauth
+    with Http(account.network) as http:
+        asked = _knock(http, account) if settings.discovery else None
+        server = discovery.discover(http, account.url, settings, asked)
+        attempt = _Attempt(http, account, server, request, prompter)
+        try:
+            return attempt.run(settings)
+        except OAuthError as error:
+            if not (settings.send_resource and grants.refuses_resource(error)):
+                raise
+        prompter.note("The server refuses the `resource` parameter; trying once without it.")
+        return attempt.run(replace(settings, send_resource=False))
+
+
+def _knock(http: Http, account: Account) -> dict[str, str] | None:
+    """The server's challenge, or None if it talks to anyone."""
+    try:
+        with Client(http, Endpoint(account.url, account.plain_headers)) as client:
+            client.connect()
+            client.request("tools/list", {})
+    except RejectedError as error:
+        return error.challenge
+    except ScopeError as error:
+        return {"scope": " ".join(error.scopes)}
+    except RpcError:
+        pass
+    except UnreachableError as error:
+        if error.status != 403:
+            raise
+    return None
+
+
+@dataclass(frozen=True)
+class _Attempt:
+    http: Http
+    account: Account
+    server: Server
+    request: Request
+    prompter: Prompter
+
+    def run(self, settings: OAuthSettings) -> Approval:
+        if settings.flow == "browser":
+            return self._by_browser(settings)
+        try:
+            return self._by_device(settings)
+        except _DeviceRefusedError as error:
+            if settings.flow == "device" or not self.server.authorization_endpoint:
+                raise
+            self.prompter.note(f"{error.message} Using the browser flow.")
+        return self._by_browser(settings)
+
+    def _scopes(self, settings: OAuthSettings) -> tuple[str, ...]:
+        given = self.request.scopes
+        scopes = [
+            *(self.server.default_scopes if given is None else given),
+            *self.request.extra_scopes,
+        ]
+        if settings.offline_access and self.server.lists("scopes_supported", "offline_access"):
+            scopes.append("offline_access")
+        elif given is None:  # a resource may list it although its authorization server does not
+            scopes = [each for each in scopes if each != "offline_access"]
+        return tuple(dict.fromkeys(scopes))
+
+    def _resource(self, settings: OAuthSettings) -> str | None:
+        return self.server.resource if settings.send_resource else None
+
+    def _form(self, settings: OAuthSettings) -> Form:
+        return {
+            **settings.params,
+            "scope": " ".join(self._scopes(settings)),
+            "resource": self._resource(settings),
+            "audience": settings.audience,
+        }
+
+    def _given_client(self, settings: OAuthSettings) -> Caller | None:
+        earlier, secret = self.request.earlier, self.request.client_secret
+        if earlier and earlier.client.id == settings.client_id:
+            if earlier.issuer != self.server.issuer:
+                raise RemoteError(
+                    f"The client id of {self.account.name} is from another authorization server.",
+                    "Register with the new one, and give that id with `--client-id`.",
+                )
+            secret = secret or self.request.earlier_secret
+        return registration.given_client(self.server, settings, secret)
+
+    def _earlier_registration(self) -> Caller | None:
+        earlier = self.request.earlier
+        if not earlier or earlier.issuer != self.server.issuer or self.request.extra_scopes:
+            return None
+        client = earlier.client
+        current = client.registered_for == "device" and (client.expires_at or 1e18) > time.time()
+        return Caller(client, self.request.earlier_secret) if current else None
+
+    def _by_device(self, settings: OAuthSettings) -> Approval:
+        endpoint = device.find_endpoint(self.http, self.server)
+        if endpoint is None:
+            raise _DeviceRefusedError(
+                "The server offers no device flow.",
+                "Use `--flow browser`, or name its endpoint with `--device-endpoint`.",
+            )
+        caller, code = self._request_code(endpoint, settings)
+        self.prompter.show_code(code)
+        resource = self._resource(settings)
+        tokens = device.wait_for_approval(
+            self.http, self.server.token_endpoint, caller, code, resource, self.prompter.sleep
+        )
+        return self._approval(tokens, caller, settings)
+
+    def _request_code(self, endpoint: str, settings: OAuthSettings) -> tuple[Caller, DeviceCode]:
+        def ask(find_caller: Callable[[], Caller]) -> tuple[Caller, DeviceCode]:
+            try:
+                caller = find_caller()
+                form, url = self._form(settings), self.account.url
+                return caller, device.request_code(self.http, endpoint, caller, form, settings, url)
+            except RemoteError as error:
+                if not _is_refusal(error):
+                    raise
+                fix = error.fix if isinstance(error, NoClientError) else "Try `--flow browser`."
+                raise _DeviceRefusedError(
+                    f"The device flow was refused. {error.message}", fix
+                ) from None
+
+        if given := self._given_client(settings):
+            return ask(lambda: given)
+        if earlier := self._earlier_registration():
+            try:
+                return ask(lambda: earlier)
+            except (_DeviceRefusedError, OAuthError):
+                pass  # the server has forgotten it
+        return ask(lambda: registration.register(self.http, self.server, self._scopes(settings)))
+
+    def _by_browser(self, settings: OAuthSettings) -> Approval:
+        endpoint = browser.require_support(self.server, settings)
+        with browser.Authorization(self.server, settings.redirect_uri) as trip:
+            # Always a new registration: an expired one fails in the browser, where we cannot see.
+            caller = self._given_client(settings) or registration.register(
+                self.http, self.server, self._scopes(settings), trip.redirect_uri
+            )
+            self.prompter.show_link(trip.url(endpoint, caller.client.id, self._form(settings)))
+            form = {**trip.wait(self.prompter.pasted, self.prompter.note)}
+        form["resource"] = self._resource(settings)
+        tokens = wire.request_tokens(self.http, self.server.token_endpoint, caller, form)
+        return self._approval(tokens, caller, settings)
+
+    def _approval(self, tokens: Tokens, caller: Caller, settings: OAuthSettings) -> Approval:
+        server = self.server
+        grant = Grant(
+            caller.client,
+            server.issuer,
+            server.token_endpoint,
+            server.revocation_endpoint,
+            self._resource(settings),
+        )
+        return Approval(tokens, grant, caller.secret, tokens.scopes or self._scopes(settings))
+
+
+def _is_refusal(error: RemoteError) -> bool:
+    """Whether the fault lies with the device flow, rather than with what we asked for."""
+    if isinstance(error, OAuthError):
+        about_the_request = error.code in ("invalid_scope", "invalid_target")
+        return not about_the_request and not grants.refuses_resource(error)
+    if isinstance(error, UnreachableError):
+        return error.status in (400, 401, 403, 404, 405)
+    return isinstance(error, NoClientError)
