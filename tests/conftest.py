@@ -1,5 +1,6 @@
 import pytest
 
+from tests.fakes import FakeServer
 from tests.machine import Machine
 
 
@@ -8,3 +9,9 @@ def machine(tmp_path):
     made = Machine(tmp_path)
     yield made
     made.close()
+
+
+@pytest.fixture
+def server():
+    with FakeServer() as running:
+        yield running

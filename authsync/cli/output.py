@@ -7,13 +7,18 @@ import os
 import sys
 from typing import TextIO
 
-from authsync.text import mask, printable
+from authsync.text import mask, mask_known, printable
 
 _MARKS = {"ok": ("✓", "32"), "warn": ("!", "33"), "fail": ("✗", "31"), "skip": ("-", "2")}
 
 
 def say(line: str = "") -> None:
     _write(sys.stdout, _safe(line))
+
+
+def say_data(text: str) -> None:
+    """A server's answer, which a script may be reading: nothing is masked on a mere guess."""
+    _write(sys.stdout, printable(mask_known(text)))
 
 
 def note(line: str = "") -> None:
@@ -28,8 +33,18 @@ def verdict(status: str, line: str, *, indent: int = 0) -> None:
     _write(sys.stdout, f"{' ' * indent}{mark} {_safe(line)}")
 
 
+def retell(line: str) -> None:
+    """A line that another run of authsync printed into a pipe, with its mark coloured again."""
+    text = line.lstrip()
+    status = next((name for name, (mark, _) in _MARKS.items() if text.startswith(f"{mark} ")), None)
+    if status:
+        verdict(status, text[2:], indent=len(line) - len(text))
+    else:
+        say(line)
+
+
 def say_json(value: object, *, one_line: bool = False) -> None:
-    _write(sys.stdout, mask(json.dumps(value, indent=None if one_line else 2)))
+    _write(sys.stdout, mask_known(json.dumps(value, indent=None if one_line else 2)))
 
 
 def table(rows: list[list[str]], *, indent: int = 0) -> None:
@@ -58,9 +73,9 @@ def confirm(question: str) -> bool:
 
 
 def _safe(line: str) -> str:
-    """Also shortens the home folder to ~, which keeps the user's name out of bug reports."""
+    """For a person, also shortens the home folder to ~."""
     home = os.path.expanduser("~")
-    if len(home) > 1:
+    if len(home) > 1 and is_terminal(sys.stdout):
         line = f" {line}".replace(f" {home}{os.sep}", f" ~{os.sep}")[1:]
     return printable(mask(line))
 

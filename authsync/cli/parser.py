@@ -5,7 +5,7 @@ from __future__ import annotations
 import argparse
 import importlib
 from collections.abc import Collection
-from typing import NoReturn
+from typing import Any, NoReturn
 
 from authsync import __version__
 from authsync.errors import UsageError
@@ -29,6 +29,8 @@ COMMANDS = {
     "demo": "see the whole story on an embedded server",
     "completion": "print a shell completion script",
 }
+# What hooks and the helper start in the background. It is not listed in --help.
+_INTERNAL = {"upkeep": "look after profiles in the background"}
 
 _EXAMPLES = """\
 examples:
@@ -59,10 +61,11 @@ def build_parser(only: Collection[str] = COMMANDS) -> Parser:
     parser.add_argument("--home", metavar="DIR", help="keep authsync's files here (AUTHSYNC_HOME)")
     parser.add_argument("--config-home", metavar="DIR", help="keep the profiles here instead")
     commands = parser.add_subparsers(dest="command", metavar="COMMAND", title="commands")
-    for name, summary in COMMANDS.items():
+    for name, summary in (COMMANDS | _INTERNAL).items():
+        listing: dict[str, Any] = {} if name in _INTERNAL else {"help": summary}
         command = commands.add_parser(
             name,
-            help=summary,
+            **listing,
             description=summary[0].upper() + summary[1:] + ".",
             formatter_class=raw,
             allow_abbrev=False,

@@ -1,1 +1,1 @@
-"""Health checks, a file each."""
+"""Finding what is wrong, proving what is right, and repairing what is safe."""

@@ -1,0 +1,141 @@
+"""authsync authorize: sign in, sync, take the snapshot, probe, start the daemon."""
+
+from __future__ import annotations
+
+import argparse
+import subprocess
+import sys
+import time
+from contextlib import suppress
+from dataclasses import replace
+
+from authsync import hosts, launch, status
+from authsync.cli import authorize_options, output, prompts, summary
+from authsync.daemon import control
+from authsync.errors import AuthsyncError, UsageError
+from authsync.flows import account as accounts
+from authsync.flows import authorize, choices, report, sync
+from authsync.flows.authorize import SignedIn
+from authsync.flows.choices import Draft
+from authsync.hooks.session_start import may_start
+from authsync.model.environment import forget_inherited_network
+from authsync.paths import Home
+from authsync.text import plain
+
+configure = authorize_options.configure
+
+_CODE_PATIENCE = 60
+
+
+def run(args: argparse.Namespace, home: Home) -> int:
+    if args.detach and (args.token_stdin or args.client_secret_prompt):
+        raise UsageError("--detach cannot read a secret from this terminal.", "Leave it out.")
+    target = args.target or (None if args.preset or args.name else _choose(home))
+    draft = choices.draft(home, target, args.name, args.preset)
+    account = replace(draft.account, profile=authorize_options.apply(draft.account.profile, args))
+    if args.unattended:  # an editor's environment says nothing about the person's own
+        account = replace(account, environment=accounts.environment(home, account.name))
+        forget_inherited_network()
+    draft = replace(draft, account=account)
+    if args.detach and not args.background:
+        return _detach(draft, args, [] if args.target or not target else [target])
+    with authorize.alone(account):
+        if args.unattended and not may_start(status.read(home), account.name):
+            return 0
+        signed_in = _sign_in(draft, args)
+    configs = _sync(signed_in, args)
+    verdict = authorize.survey(signed_in)
+    daemon = _start_daemon(signed_in)
+    summary.show(signed_in, configs, verdict, daemon=daemon, as_json=args.json)
+    return int(configs.failed or verdict.outcome == "failed")
+
+
+def _choose(home: Home) -> str:
+    offers = choices.suggestions(home)
+    if not offers:
+        raise UsageError(
+            "No server was named.", "Run `authsync authorize https://server.example/mcp`."
+        )
+    for number, (target, why) in enumerate(offers.items(), 1):
+        output.note(f"  {number}. {target} ({why})")
+    if not output.is_interactive():
+        raise UsageError(
+            "No server was named.", "Run `authsync authorize` with one of those above."
+        )
+    answer = output.ask("Which one? Give its number, or a URL:")
+    return {str(number): each for number, each in enumerate(offers, 1)}.get(answer, answer)
+
+
+def _sign_in(draft: Draft, args: argparse.Namespace) -> SignedIn:
+    account = draft.account
+    if args.token_stdin:
+        return authorize.with_token(draft, authorize_options.personal_token())
+    secret = authorize_options.client_secret(args)
+    open_browser = not (args.no_browser or args.unattended)
+    prompter = prompts.TerminalPrompter(account, as_json=args.json, open_browser=open_browser)
+    in_background, failure = args.background or args.unattended, None
+    try:
+        return authorize.with_approval(draft, prompter, secret, may_prompt=output.is_interactive())
+    except AuthsyncError as error:
+        if in_background:  # for whoever started us, and so that hooks do not nag
+            failure = {"error": plain(error.message, 400), "fix": error.fix}
+            failure |= {"was_shown": "yes"} if prompter.was_shown else {}
+        raise
+    finally:
+        if failure or prompter.was_shown:
+            with suppress(AuthsyncError):
+                report.note_sign_in(account.home, account.name, failure)
+
+
+def _detach(draft: Draft, args: argparse.Namespace, chosen: list[str]) -> int:
+    home, name = draft.account.home, draft.account.name
+    waiting = status.waiting_sign_in(home, status.read(home), name)
+    if waiting is None:
+        report.note_sign_in(home, name, None)
+        command = [*launch.program(), *sys.argv[1:], *chosen, "--background"]
+        quiet = subprocess.DEVNULL
+        subprocess.Popen(command, stdin=quiet, stdout=quiet, stderr=quiet, start_new_session=True)
+        waiting = _await_code(home, name)
+    prompts.show_attempt(waiting, as_json=args.json)
+    if not args.json:
+        output.say(f"To sign in, {status.approval_step(waiting)}")
+        output.say(f"authsync finishes in the background; `authsync status {name}` shows when.")
+    return 0
+
+
+def _await_code(home: Home, name: str) -> status.Json:
+    give_up = time.monotonic() + _CODE_PATIENCE
+    while time.monotonic() < give_up:
+        attempt: status.Json = status.read(home)["sign_ins"].get(name) or {}
+        if "error" in attempt:
+            raise AuthsyncError(attempt["error"], attempt["fix"])
+        if "link" in attempt:
+            return attempt
+        time.sleep(0.02)
+    raise AuthsyncError("The background sign-in gave no code.", "Run it without --detach.")
+
+
+def _sync(signed_in: SignedIn, args: argparse.Namespace) -> sync.Outcome:
+    home, name = signed_in.account.home, signed_in.account.name
+    agreed = hosts.ids() if args.replace else []
+    if output.is_interactive() and not args.replace:
+        declined: list[str] = []
+        for finding in sync.plan(home, [name]).findings:
+            if finding.kind == "consent" and finding.host:
+                yes = output.confirm(f"{finding.message} Replace it until logout?")
+                (agreed if yes else declined).append(finding.host)
+        if declined:
+            profile = signed_in.account.profile
+            choices.remember(home, name, replace(profile, exclude=(*profile.exclude, *declined)))
+    options = sync.Options(restore=not args.unattended, replace_on=agreed)
+    return sync.run(home, signed_in.affected, options)
+
+
+def _start_daemon(signed_in: SignedIn) -> bool:
+    home = signed_in.account.home
+    if signed_in.account.profile.daemon and launch.daemon_allowed():
+        try:
+            control.start(home)
+        except AuthsyncError as error:
+            signed_in.notes.append(str(error))
+    return control.is_running(home)

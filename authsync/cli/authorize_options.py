@@ -1,0 +1,143 @@
+"""The options of `authorize`, and the account and secrets that they describe."""
+
+from __future__ import annotations
+
+import argparse
+import dataclasses
+import getpass
+import os
+import re
+import sys
+from dataclasses import replace
+
+from authsync.cli import options, output
+from authsync.errors import UsageError
+from authsync.model.documents import read_text
+from authsync.model.profile import Profile
+from authsync.model.records import InvalidValueError
+from authsync.model.secret import Secret
+from authsync.model.settings import OAuthSettings
+from authsync.remote.oauth.wire import usable_token
+
+SECRET_VARIABLE = "AUTHSYNC_CLIENT_SECRET"
+
+# Each sets the key of the same name in the profile's [oauth] table.
+_PROVIDER_OPTIONS = {
+    "--client-id": ("ID", "a client that you registered yourself"),
+    "--client-metadata-url": ("URL", "a client ID metadata document that you host"),
+    "--redirect-uri": ("URL", "the exact redirect URI registered for the client"),
+    "--audience": ("ID", "the API to ask a token for (Auth0)"),
+    "--device-endpoint": ("URL", "for a server that does not publish it"),
+    "--authorization-endpoint": ("URL", "likewise"),
+    "--token-endpoint": ("URL", "likewise"),
+    "--registration-endpoint": ("URL", "likewise"),
+    "--revocation-endpoint": ("URL", "likewise"),
+    "--token-scheme": ("WORD", "sent in place of Bearer (Sentry)"),
+    "--accept-issuer": ("URL", "accept metadata that names this issuer"),
+    "--accept-resource": ("URL", "accept metadata that names this resource"),
+}
+_PROVIDER_SWITCHES = {
+    "--assume-pkce": ("assume_pkce", True, "use PKCE although it is not advertised"),
+    "--no-resource": ("send_resource", False, "do not send the `resource` parameter"),
+    "--no-offline-access": ("offline_access", False, "do not ask for offline_access"),
+    "--no-discovery": ("discovery", False, "use only the endpoints that are given"),
+}
+_EXAMPLES = """\
+examples:
+  authsync authorize https://server.example/mcp
+  authsync authorize https://server.example/mcp --name work   a second account on one server
+  authsync authorize --preset github --client-id ID
+  authsync authorize https://server.example/mcp --token-stdin < token.txt"""
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.epilog = _EXAMPLES
+    parser.usage = "%(prog)s [URL|NAME] [options]"
+    add = parser.add_argument
+    add("target", nargs="?", metavar="URL|NAME", help="the MCP server, or a profile or preset")
+    add("--name", help="the profile's name (default: from the URL)")
+    add("--preset", metavar="NAME|FILE", help="a description of the server")
+    add("--flow", choices=("auto", "device", "browser"), help="auto prefers the device code")
+    add("--scope", action="append", default=[], help="a scope to ask for (repeatable)")
+    add("--scope-preset", metavar="NAME", help="one of the preset's sets of scopes")
+    add("--token-stdin", action="store_true", help="take a personal token from stdin")
+    add("--store", choices=("auto", "keyring", "file"), help="where the refresh token is kept")
+    options.add_probe(parser)
+    add("--no-browser", action="store_true", help="only show the link")
+    add("--daemon", action=argparse.BooleanOptionalAction, help="whether to start the refresher")
+    add("--detach", action="store_true", help="show the code, and finish in the background")
+    add("--background", action="store_true", help=argparse.SUPPRESS)  # the child of --detach
+    add("--unattended", action="store_true", help=argparse.SUPPRESS)  # started by a hook
+    add("--json", action="store_true", help="print one JSON event a line")
+    options.add_delivery(parser, "only these hosts, not all that are found")
+    add = parser.add_argument_group("providers (remembered in the profile)").add_argument
+    for flag, (metavar, text) in _PROVIDER_OPTIONS.items():
+        add(flag, metavar=metavar, help=text)
+    for flag, (key, value, text) in _PROVIDER_SWITCHES.items():
+        add(flag, dest=key, action="store_const", const=value, help=text)
+    add("--param", action="append", default=[], metavar="KEY=VALUE", help="an extra parameter")
+    add("--client-secret-file", metavar="FILE", help=f"or set {SECRET_VARIABLE}")
+    add("--client-secret-prompt", action="store_true", help="ask for the client secret")
+    add("--ca-file", metavar="FILE", help="a company CA to trust as well as the system's")
+    add("--clear-cache", action="store_true", help="clear the server's cache, if the preset can")
+
+
+def apply(profile: Profile, args: argparse.Namespace) -> Profile:
+    profile = options.with_probe(options.with_delivery(profile, args), args.probe)
+    if args.ca_file and not os.path.isfile(os.path.expanduser(args.ca_file)):
+        raise UsageError(f"There is no file {args.ca_file}.", "Correct `--ca-file`.")
+    given = {
+        "hosts": options.union(args.host, ()) or None,
+        "include": () if args.host else None,
+        "store": args.store,
+        "daemon": args.daemon,
+        "scope_preset": args.scope_preset,
+        "clear_cache": args.clear_cache or None,
+        "ca_file": args.ca_file and os.path.abspath(os.path.expanduser(args.ca_file)),
+        "oauth": _oauth(profile.oauth, args),
+    }
+    if args.scope and not args.scope_preset:
+        profile = replace(profile, scope_preset=None)
+    return replace(profile, **{key: value for key, value in given.items() if value is not None})
+
+
+def _oauth(settings: OAuthSettings, args: argparse.Namespace) -> OAuthSettings:
+    keys = (field.name for field in dataclasses.fields(OAuthSettings))
+    given = {key: value for key in keys if (value := getattr(args, key, None)) is not None}
+    if args.scope:
+        given["scopes"] = tuple(filter(None, re.split(r"[\s,]+", " ".join(args.scope))))
+    if any("=" not in each for each in args.param):
+        raise UsageError("A --param has no value.", "Write it as KEY=VALUE.")
+    given["params"] = settings.params | dict(each.split("=", 1) for each in args.param)
+    try:
+        return replace(settings, **given)
+    except InvalidValueError as error:
+        raise UsageError(
+            f"--{error.key.replace('_', '-')} {error.problem}.", "Correct it."
+        ) from None
+
+
+def client_secret(args: argparse.Namespace) -> Secret | None:
+    if args.client_secret_prompt:
+        if not output.is_interactive():
+            raise UsageError("There is no terminal to ask in.", "Use `--client-secret-file`.")
+        text = getpass.getpass("Client secret: ")
+    elif args.client_secret_file:
+        text = read_text(args.client_secret_file)
+    else:
+        text = os.environ.get(SECRET_VARIABLE, "")
+    os.environ.pop(SECRET_VARIABLE, None)  # the daemon must not inherit it
+    return Secret(text.strip()) if text.strip() else None
+
+
+def personal_token() -> Secret:
+    if output.is_interactive():
+        text = getpass.getpass("Token: ")
+    else:
+        raw = sys.stdin.buffer.read(1 << 17)
+        text = raw.decode("utf-16" if raw.startswith(b"\xff\xfe") else "utf-8-sig", "replace")
+    token = usable_token(re.sub(r"(?i)^bearer\s+", "", text.strip()))
+    if token is None:
+        problem = "is not one word of ASCII" if text.strip() else "is empty"
+        raise UsageError(f"The token on stdin {problem}.", "Pipe in the token and nothing else.")
+    return token

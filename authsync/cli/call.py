@@ -1,0 +1,36 @@
+"""authsync call: one tools/call, for people and scripts."""
+
+from __future__ import annotations
+
+import argparse
+import json
+import sys
+
+from authsync import results
+from authsync.cli import options, output
+from authsync.errors import UsageError
+from authsync.flows import account as accounts
+from authsync.flows import calls
+from authsync.paths import Home
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("name", metavar="NAME", help="the profile")
+    parser.add_argument("tool", metavar="TOOL")
+    parser.add_argument("arguments", nargs="?", default="{}", metavar="JSON", help="or - for stdin")
+    parser.add_argument("--timeout", type=float, default=60, metavar="SECONDS", help="default: 60")
+    options.add_json(parser)
+    parser.epilog = """example:\n  authsync call work search '{"query": "invoices"}'"""
+
+
+def run(args: argparse.Namespace, home: Home) -> int:
+    if not 0 < args.timeout <= 86400:
+        raise UsageError("--timeout is out of range.", "Give seconds, up to 86400.")
+    account = accounts.load(home, args.name)
+    arguments = options.json_object(sys.stdin.read() if args.arguments == "-" else args.arguments)
+    outcome = calls.call(account, args.tool, arguments, deadline=args.timeout)
+    if args.json:
+        output.say_json(outcome.result)
+    else:
+        output.say_data(results.text_of(outcome.result) or json.dumps(outcome.result, indent=2))
+    return int(outcome.failed)

@@ -1,0 +1,75 @@
+"""authsync capabilities: list or search the flat snapshot."""
+
+from __future__ import annotations
+
+import argparse
+import time
+
+from authsync.cli import options, output, views
+from authsync.errors import AuthsyncError
+from authsync.flows import account as accounts
+from authsync.model.records import Json
+from authsync.paths import Home
+from authsync.store import snapshots
+from authsync.text import count, plain
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    options.add_optional_name(parser)
+    parser.add_argument("--search", metavar="TEXT", help="only actions with all of these words")
+    parser.add_argument("--refresh", action="store_true", help="fetch it from the server first")
+    options.add_json(parser)
+
+
+def run(args: argparse.Namespace, home: Home) -> int:
+    reports, code = {}, 0
+    for name in accounts.chosen(home, args.name):
+        snapshot = snapshots.load(home, name)
+        if args.refresh or snapshot is None:
+            from authsync.flows.snapshot import take  # it loads httpx, which a search does not need
+
+            try:
+                take(accounts.load(home, name))
+            except AuthsyncError as error:
+                if snapshot is None and args.name:
+                    raise
+                output.note(f"authsync: {error}")
+                code = max(code, error.exit_code)
+            snapshot = snapshots.load(home, name)
+        if snapshot:
+            reports[name] = {
+                "fetched_at": views.moment(snapshot.fetched_at),
+                "stale": snapshot.summary.is_stale(time.time()),
+                "total_actions": len(snapshot.actions),
+                "actions": [each for each in snapshot.actions if _matches(each, args.search)],
+            }
+    if args.json:
+        output.say_json(reports[args.name] if args.name else {"profiles": reports})
+        return code
+    for name, report in reports.items():
+        _show(name, report)
+    if not reports and not code:
+        output.say(views.NO_PROFILES)
+    return code
+
+
+def _matches(action: Json, search: str | None) -> bool:
+    text = " ".join(str(action.get(key) or "") for key in ("action", "alias", "summary")).lower()
+    return all(word in text for word in (search or "").lower().split())
+
+
+def _show(name: str, report: Json) -> None:
+    found, total = len(report["actions"]), count(report["total_actions"], "action")
+    amount = total if found == report["total_actions"] else f"{found} of {total}"
+    stale = f" (stale: `authsync capabilities {name} --refresh`)" if report["stale"] else ""
+    output.say(f"{name}: {amount}, fetched {report['fetched_at']}{stale}")
+    rows = [
+        [plain(e["action"], 60), _effect(e), plain(e["summary"], 100)] for e in report["actions"]
+    ]
+    output.table(rows, indent=2)
+
+
+def _effect(action: Json) -> str:
+    if action["destructive"]:
+        return "destructive"
+    return {True: "read-only", False: "writes"}.get(action["read_only"], "")

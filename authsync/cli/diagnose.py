@@ -1,0 +1,77 @@
+"""authsync diagnose: prove health with a real tool call, and with --fix repair what is safe."""
+
+from __future__ import annotations
+
+import argparse
+from dataclasses import asdict
+
+from authsync.cli import options, output
+from authsync.diagnose import repair, runner
+from authsync.diagnose.runner import Report
+from authsync.diagnose.subject import Check
+from authsync.errors import UsageError
+from authsync.flows import account as accounts
+from authsync.flows import choices
+from authsync.model.records import Json
+from authsync.paths import Home
+from authsync.store import profiles
+from authsync.text import count, mask, printable
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    options.add_optional_name(parser)
+    parser.add_argument("--fix", action="store_true", help="repair what is safe, and check again")
+    options.add_probe(parser)
+    options.add_json(parser)
+    parser.epilog = "The output holds no secret, and can be pasted into a bug report."
+
+
+def run(args: argparse.Namespace, home: Home) -> int:
+    names = accounts.chosen(home, args.name)
+    if args.probe:
+        if len(names) != 1:
+            raise UsageError("--probe is for one profile.", "Name it before the option.")
+        choices.remember(
+            home, names[0], options.with_probe(profiles.load(home, names[0]), args.probe)
+        )
+    report = before = runner.examine(home, names)
+    if args.fix and before.problems:
+        repair.repair(home, names)
+        report = runner.examine(home, names)
+    if args.json:
+        result = {"ok": report.ok, "verified": report.verified, "checks": _json(report.checks)}
+        output.say_json(result | ({"before": _json(before.problems)} if args.fix else {}))
+    else:
+        if report is not before:
+            output.say("Before the repair:")
+            for check in before.problems:
+                output.verdict(check.status, check.message, indent=2)
+            output.say("\nAfter it:")
+        _show(report)
+    return 3 if report.sign_in_needed else int(not report.ok)
+
+
+def _json(checks: list[Check]) -> list[Json]:
+    return [
+        asdict(each) | {"message": printable(mask(each.message)), "fix": mask(each.fix) or None}
+        for each in checks
+    ]
+
+
+def _show(report: Report) -> None:
+    heading: str | None = ""
+    for check in report.checks:
+        if check.profile != heading:
+            output.say((heading := check.profile) or "this machine")
+        output.verdict(check.status, check.message, indent=2)
+        if check.fix:
+            output.say(f"    {check.fix}")
+    failures = sum(check.status == "fail" for check in report.checks)
+    warnings = len(report.problems) - failures
+    also = f" ({count(warnings, 'warning')})" if warnings else ""
+    if failures:
+        output.say(f"\nNot healthy: {count(failures, 'check')} failed{also}.")
+    elif report.verified:
+        output.say(f"\nHealthy: proved with a real tool call{also}.")
+    else:
+        output.say(f"\nUnverified: nothing failed, but no tool call proves the token{also}.")

@@ -1,0 +1,147 @@
+"""The person's side of a sign-in: the code, the link, a QR code and a countdown."""
+
+from __future__ import annotations
+
+import io
+import os
+import sys
+import threading
+import time
+from contextlib import suppress
+
+from authsync.cli import output
+from authsync.errors import AuthsyncError
+from authsync.flows import report
+from authsync.flows.account import Account
+from authsync.model.records import Json
+from authsync.remote.oauth.device import DeviceCode
+
+
+def show_attempt(attempt: Json, *, as_json: bool) -> None:
+    """The one announcement of a code or link, whichever process is waiting on it."""
+    if "user_code" in attempt:
+        event = {
+            "event": "device_code",
+            "user_code": attempt["user_code"],
+            "verification_uri": attempt["verification_uri"],
+            "verification_uri_complete": attempt["link"],
+            "expires_in": max(0, round(attempt["expires_at"] - time.time())),
+        }
+        lines = [f"Open {attempt['link']}", f"and confirm the code {attempt['user_code']}"]
+    else:
+        event = {"event": "browser", "url": attempt["link"]}
+        lines = ["Open this link to sign in:", attempt["link"]]
+    if as_json:
+        output.say_json(event, one_line=True)
+    else:
+        output.note("\n".join(["", *(f"  {line}" for line in lines), ""]))
+
+
+class TerminalPrompter:
+    def __init__(self, account: Account, *, as_json: bool, open_browser: bool) -> None:
+        self.was_shown = False
+        self._account, self._as_json, self._open_browser = account, as_json, open_browser
+        self._is_live = output.is_terminal(sys.stderr) and not as_json
+        self._expires_at = 0.0
+        self._typed = ""
+        self._input_ended = False
+
+    def note(self, message: str) -> None:
+        output.note(message)
+
+    def show_code(self, code: DeviceCode) -> None:
+        link = code.verification_uri_complete or code.verification_uri
+        self._expires_at = code.expires_at
+        about = {"user_code": code.user_code, "verification_uri": code.verification_uri}
+        self._announce({"link": link, "expires_at": code.expires_at, **about})
+        if self._is_live:
+            _show_qr(link)
+        elif not self._as_json:
+            output.note(f"Waiting for approval, for up to {_clock(code.expires_in)} ...")
+
+    def show_link(self, url: str) -> None:
+        self._announce({"link": url})
+        if not self._as_json:
+            output.note("If the browser is on another machine, paste the address that it ends at:")
+
+    def _announce(self, attempt: Json) -> None:
+        self.was_shown = True
+        with suppress(AuthsyncError):
+            report.note_sign_in(self._account.home, self._account.name, attempt)
+        show_attempt(attempt, as_json=self._as_json)
+        if self._open_browser and _has_browser():
+            threading.Thread(target=_open, args=(attempt["link"],), daemon=True).start()
+
+    def sleep(self, seconds: float) -> None:
+        if not self._is_live:
+            time.sleep(seconds)
+            return
+        from rich.console import Console
+
+        until = time.monotonic() + seconds
+        with Console(stderr=True).status("") as line:
+            while (left := until - time.monotonic()) > 0:
+                line.update(f"Waiting for approval, {_clock(self._expires_at - time.time())} left")
+                time.sleep(min(left, 0.25))
+
+    def pasted(self) -> str | None:
+        """A whole line from stdin, if one has come. It never blocks."""
+        self._typed += self._available_input()
+        line, ended, rest = self._typed.replace("\r", "\n").partition("\n")
+        if not ended:
+            return None
+        self._typed = rest
+        return line.strip()
+
+    def _available_input(self) -> str:
+        if sys.platform == "win32":
+            import msvcrt
+
+            return "".join(iter(lambda: msvcrt.getwche() if msvcrt.kbhit() else "", ""))
+        import select
+
+        with suppress(OSError, ValueError):
+            if not self._input_ended and select.select([0], [], [], 0)[0]:
+                data = os.read(0, 65536)
+                self._input_ended = not data
+                return data.decode(errors="replace") or "\n"
+        return ""
+
+
+def _clock(seconds: float) -> str:
+    minutes, rest = divmod(max(0, round(seconds)), 60)
+    return f"{minutes}:{rest:02}"
+
+
+def _show_qr(link: str) -> None:
+    import segno
+
+    with suppress(ValueError):  # too long for a code, or a terminal that has no block characters
+        drawing = io.StringIO()
+        segno.make(link, error="l", micro=False).terminal(drawing, compact=True, border=2)
+        # White on black whatever the theme, or a light terminal would show it inverted.
+        lines = (f"  \x1b[97;40m{line}\x1b[0m\n" for line in drawing.getvalue().splitlines())
+        plain = os.environ.get("NO_COLOR")
+        text = drawing.getvalue() if plain else "".join(lines)
+        text.encode(sys.stderr.encoding)
+        sys.stderr.write(text + "\n")
+
+
+def _has_browser() -> bool:
+    """Over SSH, webbrowser would start a text browser in this very terminal."""
+    env = os.environ
+    if env.get("BROWSER"):
+        return True
+    if sys.platform in ("darwin", "win32"):
+        return not env.get("SSH_CONNECTION")
+    return bool(env.get("DISPLAY") or env.get("WAYLAND_DISPLAY"))
+
+
+def _open(link: str) -> None:
+    """In a child, so that a browser's chatter cannot land among our JSON lines."""
+    import subprocess
+
+    quiet = subprocess.DEVNULL
+    with suppress(OSError):
+        command = [sys.executable, "-P", "-m", "webbrowser", "-t", link]
+        subprocess.call(command, stdin=quiet, stdout=quiet, stderr=quiet, start_new_session=True)

@@ -1,0 +1,160 @@
+"""authsync status: who is signed in, and how each editor gets the token. No network."""
+
+from __future__ import annotations
+
+import argparse
+import time
+
+from authsync import status
+from authsync.cli import options, output, views
+from authsync.daemon import control
+from authsync.errors import AuthsyncError, SignInNeededError
+from authsync.flows import account as accounts
+from authsync.flows import sync
+from authsync.flows.account import Account
+from authsync.flows.sync import FilePlan
+from authsync.flows.sync.outcome import Entry
+from authsync.model.credentials import Credentials
+from authsync.model.records import Json
+from authsync.paths import Home
+from authsync.store import snapshots, vault
+from authsync.text import count, span
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    options.add_optional_name(parser)
+    options.add_json(parser)
+    parser.epilog = "This reads only local files. `authsync diagnose` asks the server."
+
+
+def run(args: argparse.Namespace, home: Home) -> int:
+    known = status.read(home)
+    waiting = {name: status.waiting_sign_in(home, known, name) for name in known["sign_ins"]}
+    waiting = {name: each for name, each in waiting.items() if each and args.name in (None, name)}
+    first_sign_in = args.name in waiting and args.name not in accounts.chosen(home, None)
+    names = [] if first_sign_in else accounts.chosen(home, args.name)
+    plan = sync.plan(home, names)
+    profiles = [_describe(home, name, plan) for name in names]
+    daemon = control.describe(home)
+    if args.json:
+        output.say_json({"profiles": profiles, "sign_ins": waiting, "daemon": daemon})
+    else:
+        for profile in profiles:
+            _show(profile, plan)
+        for name, attempt in waiting.items():
+            output.verdict(
+                "warn", f"{name} is waiting for you: {status.approval_step(attempt or {})}"
+            )
+        stopped = "Daemon: not running (`authsync daemon start`)."
+        output.say(
+            views.NO_PROFILES
+            if not (names or waiting)
+            else "Daemon: running."
+            if daemon["running"]
+            else stopped
+        )
+    return max(3 if first_sign_in else 0, 0, *(each["exit_code"] for each in profiles))
+
+
+def _describe(home: Home, name: str, plan: sync.Outcome) -> Json:
+    about: Json = {"name": name, "signed_in": False, "exit_code": 0}
+    try:
+        account = accounts.load(home, name)
+        about |= {"url": account.url, "project": account.project}
+        held = account.credentials()
+        about |= _details(account, held, plan)
+        account.signed_in()
+    except AuthsyncError as error:
+        needs = isinstance(error, SignInNeededError)
+        return about | {
+            "sign_in_needed": needs,
+            "problem": str(error),
+            "exit_code": error.exit_code,
+        }
+    trouble = held.trouble and f"{held.trouble.sentence} Run `authsync diagnose {name}`."
+    return about | {"signed_in": True, "sign_in_needed": False, "problem": trouble}
+
+
+def _details(account: Account, held: Credentials, plan: sync.Outcome) -> Json:
+    snapshot, now = snapshots.summary(account.home, account.name), time.time()
+    entries = [pair for pair in plan.entries(account.name) if pair[1].placement]
+    store = held.vault.store if held.vault else "file"
+    return {
+        "who": held.who,
+        "scopes": held.scopes,
+        "expires_at": views.moment(held.expires_at),
+        "token": views.expiry(held),
+        "refreshable": held.refreshable,
+        "store": "file (the keyring failed)"
+        if vault.fell_back(account.home, account.name, held.vault)
+        else store,
+        "hosts": [_host(held, file, entry) for file, entry in entries if not file.cached],
+        "owns_cached_copies": account.profile.cache_copies,
+        "cached_copies": [file.path for file, _ in entries if file.cached],
+        "snapshot": snapshot
+        and {
+            "fetched_at": views.moment(snapshot.fetched_at),
+            "age": round(now - snapshot.fetched_at),
+            "stale": snapshot.is_stale(now),
+            "total_actions": snapshot.total_actions,
+        },
+        "warnings": [
+            e.message for e in plan.findings if e.profile == account.name and e.status != "ok"
+        ],
+    }
+
+
+def _host(held: Credentials, file: FilePlan, entry: Entry) -> Json:
+    mode = entry.placement.mode if entry.placement else None
+    return {
+        "host": file.host.id,
+        "name": file.host.name,
+        "path": file.path,
+        "entry": entry.name,
+        "delivery": mode,
+        "in_sync": entry.before == entry.after,
+        # A session that began before the last rotation still sends the header that it read then.
+        "reload": file.host.delivery.reload if mode == "header" and held.past_tokens else None,
+        "token_since": views.moment(held.obtained_at),
+    }
+
+
+def _show(profile: Json, plan: sync.Outcome) -> None:
+    output.say(f"{profile['name']}  {profile.get('url', '')}")
+    if "token" in profile:
+        snapshot = profile["snapshot"]
+        age = (
+            snapshot
+            and f"{count(snapshot['total_actions'], 'action')}, {span(snapshot['age'])} old"
+        )
+        copies = count(len(profile["cached_copies"]), "file") if profile["cached_copies"] else None
+        facts = {
+            "Account": profile["who"],
+            "Project": profile["project"],
+            "Scopes": " ".join(profile["scopes"]),
+            "Token": profile["token"],
+            "Store": profile["store"],
+            "Snapshot": f"{age}, stale" if snapshot and snapshot["stale"] else age or "none",
+            "Cached copies": copies if profile["owns_cached_copies"] else "not this profile's",
+        }
+        rows = [[label, value] for label, value in facts.items() if value]
+        output.table(
+            rows + [[e["name"], _host_line(e, profile["name"])] for e in profile["hosts"]], indent=2
+        )
+    if profile["problem"]:
+        output.verdict("fail" if profile["exit_code"] else "warn", profile["problem"], indent=2)
+    views.show_findings(
+        [e for f in plan.files for e in f.findings if e.profile == profile["name"]], 2
+    )
+    output.say()
+
+
+def _host_line(host: Json, profile: str) -> str:
+    line = f"{host['delivery']}  {host['path']}" + (
+        f" as {host['entry']}" if host["entry"] != profile else ""
+    )
+    if not host["in_sync"]:
+        return f"{line}  (out of date: run `authsync sync`)"
+    if host["reload"]:
+        return f"{line}  (a reload is due if open since before {host['token_since']})"
+    return line

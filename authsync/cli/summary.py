@@ -1,0 +1,112 @@
+"""What `authorize` says at the end: who, which files, the proof, and what to reload."""
+
+from __future__ import annotations
+
+from authsync import launch
+from authsync.cli import output, views
+from authsync.flows.authorize import SignedIn
+from authsync.flows.probe import Verdict
+from authsync.flows.sync import Outcome, delivery
+from authsync.hosts import catalog
+from authsync.store import snapshots
+from authsync.text import count
+
+
+def show(
+    signed_in: SignedIn, configs: Outcome, verdict: Verdict, *, daemon: bool, as_json: bool
+) -> None:
+    account, held = signed_in.account, signed_in.credentials
+    notes = [*signed_in.notes, *_advice(signed_in, configs, daemon=daemon)]
+    snapshot = snapshots.summary(account.home, account.name)
+    if as_json:
+        event = {
+            "event": "authorized",
+            "ok": not configs.failed and verdict.outcome != "failed",
+            "profile": account.name,
+            "url": account.url,
+            "who": held.who,
+            "scopes": held.scopes,
+            "expires_at": views.moment(held.expires_at),
+            "store": held.vault.store if held.vault else "file",
+            "verified": verdict.outcome == "verified",
+            "probe": verdict.message,
+            "total_actions": snapshot and snapshot.total_actions,
+            "daemon": daemon,
+            "notes": notes,
+        }
+        output.say_json(event | views.outcome_json(configs), one_line=True)
+        return
+    who = f" as {held.who}" if held.who else ""
+    output.verdict("ok", f"Signed in to {account.name}{who}. The token {views.expiry(held)}.")
+    entries = [pair for pair in configs.entries(account.name) if pair[1].placement]
+    rows = [
+        [file.host.name, entry.placement.mode, file.path]
+        for file, entry in entries
+        if entry.placement and not file.cached
+    ]
+    if copies := sum(file.cached for file, _ in entries):
+        rows.append(["Plugin caches", "", count(copies, "cached file")])
+    output.table(rows, indent=4)
+    views.show_findings(configs.findings)
+    _show_verdict(account.name, verdict)
+    if snapshot:
+        output.verdict(
+            "ok",
+            f"{count(snapshot.total_actions, 'action')}: `authsync capabilities {account.name}`",
+        )
+    for note in notes:
+        output.verdict("warn", note)
+    if changed := {
+        file.host.name: file.host.delivery.reload for file, e in entries if e.before != e.after
+    }:
+        output.say("\nEditors that are open now need a nudge:")
+        output.table([[name, step] for name, step in changed.items()], indent=4)
+
+
+def _show_verdict(name: str, verdict: Verdict) -> None:
+    if verdict.outcome == "verified":
+        output.verdict("ok", f"Verified: {verdict.message}")
+    elif verdict.outcome == "unverified":
+        fix = f"Name a tool with `authsync diagnose {name} --probe TOOL`."
+        output.verdict("warn", f"Unverified: {verdict.message} {fix}")
+    else:
+        fix = (verdict.error and verdict.error.fix) or "Run `authsync diagnose`."
+        output.verdict("fail", f"The test call failed. {verdict.message} {fix}")
+
+
+def _advice(signed_in: SignedIn, configs: Outcome, *, daemon: bool) -> list[str]:
+    account, held = signed_in.account, signed_in.credentials
+    sync = f"authsync sync {account.name}"
+    placed = [(f, e.placement) for f, e in configs.entries(account.name) if e.placement]
+    advice = []
+    if not placed and not configs.findings:
+        advice.append(f"No editor was found. Once there is one, run `{sync}`.")
+    frozen = {
+        f.host.id: f.host.name for f, each in placed if each.mode == "header" and not f.cached
+    }
+    if frozen and held.refreshable and not held.is_long_lived:
+        advice.append(
+            f"{', '.join(frozen.values())} may need a reload after each rotation."
+            f" The bridge avoids that: `{sync} --delivery {next(iter(frozen))}=bridge`."
+        )
+    cautions = {file.host.cache.caution for file, _ in placed if file.cached}
+    advice += [f"{e} If so, run `{sync} --no-cache-copies`." for e in cautions if e]
+    for host in catalog.everyone():
+        left_out = host.delivery.opt_in and host not in delivery.hosts_of(account)
+        if (
+            left_out
+            and host.id not in account.profile.exclude
+            and host.is_found(account.environment.paths)
+        ):
+            advice.append(
+                f"{host.name} was left out. {host.delivery.why}"
+                f" To add it: `{sync} --host {host.id}`."
+            )
+    if held.refreshable and held.expires_at and frozen and not daemon:
+        advice.append("No daemon runs, so those headers will go stale: `authsync daemon start`.")
+    if launch.is_throwaway_install():
+        advice.append(
+            "authsync runs from a temporary install, so the path that editors were given will"
+            f" vanish. Install it for good, then run `{sync} --record-env`."
+        )
+    return advice

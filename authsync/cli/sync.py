@@ -1,0 +1,79 @@
+"""authsync sync: bring the editors' configs in line, and change the choices about them."""
+
+from __future__ import annotations
+
+import argparse
+import time
+from contextlib import suppress
+from dataclasses import replace
+
+from authsync import hosts
+from authsync.cli import diffs, options, output, views
+from authsync.errors import AuthsyncError
+from authsync.flows import account as accounts
+from authsync.flows import choices, sync
+from authsync.flows.account import Account
+from authsync.paths import Home
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    options.add_optional_name(parser)
+    parser.add_argument("--dry-run", action="store_true", help="print a diff, with tokens masked")
+    parser.add_argument(
+        "--record-env",
+        action="store_true",
+        help="record this shell's proxy, CA, keyring, config paths and install anew",
+    )
+    options.add_json(parser)
+    options.add_delivery(parser, "add this host")
+    parser.epilog = (
+        "examples:\n  authsync sync --dry-run\n  authsync sync work --delivery cursor=bridge"
+    )
+
+
+def run(args: argparse.Namespace, home: Home) -> int:
+    names = accounts.chosen(home, args.name)
+    subjects: dict[str, str | Account] = {name: name for name in names}
+    for name in names:
+        try:
+            account = accounts.load(home, name)
+        except AuthsyncError:
+            continue  # the sync reports it, and goes on with the others
+        profile = options.with_delivery(account.profile, args)
+        profile = replace(profile, include=options.union(profile.include, args.host))
+        if args.dry_run:
+            subjects[name] = replace(account, profile=profile)
+            continue
+        if profile != account.profile:  # those that lose the cached copies are synced with it
+            subjects |= {each: each for each in choices.remember(home, name, profile)}
+        _prepare(account, record_env=args.record_env)
+    wishes = sync.Options(restore=True, replace_on=hosts.ids() if args.replace else ())
+    outcome = (sync.plan if args.dry_run else sync.run)(home, subjects.values(), wishes)
+    _show(outcome, args, has_profiles=bool(names))
+    return views.exit_code(outcome)
+
+
+def _prepare(account: Account, *, record_env: bool) -> None:
+    if record_env:
+        accounts.record_environment(account.home, account.name)
+    with suppress(AuthsyncError):  # what is wrong with the token is for `status` to say
+        if account.credentials().is_due(time.time()):
+            from authsync.flows import rotate  # it loads httpx, which a plain sync does not need
+
+            rotate.current(account, then=lambda _: None)
+
+
+def _show(outcome: sync.Outcome, args: argparse.Namespace, *, has_profiles: bool) -> None:
+    diff = diffs.of(outcome) if args.dry_run else ""
+    if args.json:
+        about = {"ok": not outcome.failed, "dry_run": args.dry_run}
+        output.say_json(
+            about | views.outcome_json(outcome) | ({"diff": diff} if args.dry_run else {})
+        )
+    elif not has_profiles:
+        output.say(views.NO_PROFILES)
+    elif args.dry_run:
+        diffs.show(diff or "Nothing to change.")
+        views.show_findings(outcome.findings)
+    elif not views.show_changes(outcome, "Updated") and not outcome.failed:
+        output.say("Nothing to change.")

@@ -1,0 +1,74 @@
+"""How several commands show a sync's outcome and a moment in time."""
+
+from __future__ import annotations
+
+import time
+from dataclasses import asdict
+
+from authsync.cli import output
+from authsync.flows.sync import FilePlan, Finding, Outcome
+from authsync.model.credentials import Credentials
+from authsync.model.records import Json
+from authsync.text import count, span
+
+NO_PROFILES = "No profiles yet. Run `authsync authorize URL`."
+
+
+def moment(timestamp: float | None) -> str | None:
+    return time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(timestamp)) if timestamp else None
+
+
+def expiry(held: Credentials) -> str:
+    if held.expires_at is None:
+        return "has no known expiry"
+    left = span(held.expires_at - time.time())
+    if held.is_expired(time.time()):
+        return f"expired {left} ago"
+    return f"expires in {left}" + (", and is renewed before then" if held.refreshable else "")
+
+
+def show_findings(findings: list[Finding], indent: int = 0) -> None:
+    said = set()
+    for finding in findings:  # a broken file is the same news for every profile in it
+        if (line := f"{finding.message} {finding.fix}".strip()) not in said:
+            said.add(line)
+            output.verdict(finding.status.replace("ok", "skip"), line, indent=indent)
+            for part in (finding.snippet or "").splitlines():
+                output.say(f"{' ' * indent}    {part}")
+
+
+def show_changes(outcome: Outcome, verb: str) -> bool:
+    """A line for each user config that changed, and one for all cached copies."""
+    changed = [file for file in outcome.files if file.changes]
+    for file in changed:
+        if not file.cached:
+            output.verdict("ok", f"{verb} {file.path} ({file.host.name})")
+    if copies := sum(file.cached for file in changed):
+        output.verdict("ok", f"{verb} {count(copies, 'cached plugin file')}")
+    show_findings(outcome.findings)
+    return bool(changed)
+
+
+def outcome_json(outcome: Outcome) -> Json:
+    return {
+        "files": [_file_json(file) for file in outcome.files if file.entries or file.changes],
+        "findings": [asdict(each) | {"status": each.status} for each in outcome.findings],
+    }
+
+
+def _file_json(file: FilePlan) -> Json:
+    entries = [
+        {"profile": e.profile, "name": e.name, "delivery": e.placement and e.placement.mode}
+        for e in file.entries
+    ]
+    return {
+        "host": file.host.id,
+        "path": file.path,
+        "cached": file.cached,
+        "changed": file.changes,
+        "entries": entries,
+    }
+
+
+def exit_code(outcome: Outcome) -> int:
+    return 3 if any(each.kind == "sign-in" for each in outcome.findings) else int(outcome.failed)

@@ -1,0 +1,118 @@
+"""Noticing that a host's files have changed.
+
+Watches are on folders, since one on a file goes deaf when the file is replaced, and never
+recursive, since one of those folders is the home. An event only prompts a comparison of the
+files' signatures, so polling can stand in for it.
+"""
+
+from __future__ import annotations
+
+import os
+import threading
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+from authsync.flows.account import Account
+from authsync.flows.sync import delivery, sites
+from authsync.log import Log
+from authsync.store import files, plugin_caches
+from authsync.text import plain
+
+_MAX_WATCHES = 4000
+
+
+@dataclass
+class Survey:
+    signatures: dict[str, object] = field(default_factory=dict)
+    open_folders: set[str] = field(default_factory=set)  # in which any change matters
+
+    def folders_and_paths(self) -> tuple[frozenset[str], frozenset[str]]:
+        """The folders to watch, and the paths in them that matter: ours, and those on the way."""
+        folders, paths = set(), set()
+        for start in (*self.signatures, *self.open_folders):
+            path = start
+            paths.add(path)
+            while not os.path.isdir(parent := os.path.dirname(path)) and parent != path:
+                paths.add(path := parent)
+            folders.add(parent)
+        return frozenset(folders | set(filter(os.path.isdir, self.open_folders))), frozenset(paths)
+
+
+def survey(accounts: Iterable[Account]) -> Survey:
+    found = Survey()
+    environments = {
+        (host.id, tuple(account.environment.paths.items())): (host, account.environment.paths)
+        for account in accounts
+        for host in delivery.hosts_of(account)
+    }
+    for host, env in environments.values():
+        config, folder = host.config_path(env), host.folder_path(env)
+        cache = plugin_caches.scan(sites.cache_roots(host, env))
+        for path in (*host.config_candidates(env), os.path.realpath(config), *cache.files):
+            found.signatures[path] = files.signature(path)
+        found.signatures[folder] = os.path.isdir(folder)
+        found.open_folders.update(cache.folders)
+    return found
+
+
+class Watcher:
+    """Sets `wake` on a change. `is_working` is false when the caller has to poll."""
+
+    def __init__(self, wake: threading.Event, log: Log) -> None:
+        self.is_working = True
+        self.saw_change = False
+        self._wake, self._log = wake, log
+        self._stop = threading.Event()
+        self._thread: threading.Thread | None = None
+        self._folders: frozenset[str] = frozenset()
+        self._paths: frozenset[str] = frozenset()
+        self._open_folders: set[str] = set()
+
+    def follow(self, found: Survey) -> bool:
+        """Says whether watching starts anew, in which case a change may slip through just now."""
+        folders, self._paths = found.folders_and_paths()
+        self._open_folders = found.open_folders
+        if folders == self._folders:
+            return False
+        self._stop.set()
+        self._folders, self._stop, self.is_working = folders, threading.Event(), True
+        self._thread = threading.Thread(target=self._watch, args=(folders, self._stop), daemon=True)
+        self._thread.start()
+        return True
+
+    def close(self) -> None:
+        self._stop.set()
+        if self._thread:
+            self._thread.join(2)  # the interpreter must not exit under its native code
+
+    def _matters(self, _change: object, path: str) -> bool:
+        in_open_folder = os.path.dirname(path) in self._open_folders
+        return in_open_folder or path in self._paths or path in self._folders
+
+    def _watch(self, folders: frozenset[str], stop: threading.Event) -> None:
+        try:
+            import watchfiles
+
+            if len(folders) > _MAX_WATCHES:
+                raise OSError(f"there are over {_MAX_WATCHES} folders")
+            for changes in watchfiles.watch(
+                *folders,
+                watch_filter=self._matters,
+                recursive=False,
+                step=400,  # idle wake-ups come at this pace too
+                debounce=800,
+                rust_timeout=0,
+                stop_event=stop,
+                raise_interrupt=False,
+            ):
+                if any(
+                    kind == watchfiles.Change.deleted and path in folders for kind, path in changes
+                ):
+                    self._folders = frozenset()  # even if it is back, its watch is deaf
+                self.saw_change = True
+                self._wake.set()
+        except Exception as error:  # noqa: BLE001 - whatever it was, polling still works
+            if not stop.is_set():
+                self._log.warning("watch.failed", cause=plain(error), fallback="polling")
+                self.is_working = False
+                self._wake.set()

@@ -1,0 +1,117 @@
+"""The demo's story, told by running the real command in a throwaway home."""
+
+from __future__ import annotations
+
+import json
+import os
+import re
+import site
+import subprocess
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+
+from authsync import launch
+from authsync.demo.server import DemoServer
+from authsync.errors import AuthsyncError
+from authsync.model.environment import Network
+from authsync.remote.http import Http
+from authsync.remote.mcp.client import Client
+from authsync.remote.mcp.endpoint import Endpoint
+
+_CURSOR = ".cursor/mcp.json"
+_SAMPLES = {
+    _CURSOR: '{\n  "mcpServers": {\n    "files": {"command": "files-mcp"} // mine\n  }\n}\n',
+    ".claude.json": '{\n  "theme": "dark"\n}\n',
+    ".codex/config.toml": '# my settings\napproval_policy = "on-request"\n',
+    ".gemini/settings.json": "{}\n",
+}
+
+
+class Story:
+    def __init__(self, home: Path, server: DemoServer, say: Callable[[str], None]) -> None:
+        self._home, self._server, self._say = home, server, say
+
+    def tell(self) -> None:
+        plugin = json.dumps({"mcpServers": {"notes": {"type": "http", "url": self._server.url}}})
+        samples = _SAMPLES | {".claude/plugins/cache/market/notes/1.0.0/.mcp.json": plugin}
+        for name, text in samples.items():
+            (self._home / name).parent.mkdir(parents=True, exist_ok=True)
+            (self._home / name).write_bytes(text.encode())
+        cursor = self._home / _CURSOR
+
+        self._say("# 1. Sign in once. The demo approves the code for you.")
+        self._run("authorize", self._server.url, "--name", "notes", "--store", "file")
+        old_config = cursor.read_bytes()
+
+        self._say(
+            "\n# 2. Rotate. The server ends the old token, and every editor gets the new one."
+        )
+        self._run("refresh")
+
+        cursor.write_bytes(old_config)
+        self._say(
+            "\n# 3. A false green. Cursor's file gets the old token back, as if from a backup."
+        )
+        self._say(
+            f"#    With that dead token tools/list still shows {self._tools(old_config)} tools."
+        )
+        self._run("diagnose", expect=1, only="✗|Not healthy")
+
+        self._say(
+            "\n# 4. Repair it, and prove it with a real tools/call through every editor's entry."
+        )
+        self._run("diagnose", "--fix", only="✓ By|Healthy")
+
+        self._say("\n# 5. Log out.")
+        self._run("logout", "notes", only="Logged out")
+        for name, text in samples.items():
+            if (self._home / name).read_bytes() != text.encode():
+                raise AuthsyncError(f"The demo's {name} was not restored.", "Please report it.")
+        self._say(f"# All {len(samples)} sample configs are back as they were, byte for byte.")
+
+    def _tools(self, config: bytes) -> int:
+        [token] = re.findall(r'"(Bearer [^"]+)"', config.decode())
+        endpoint = Endpoint(self._server.url, lambda: {"Authorization": token})
+        with Http(Network()) as http, Client(http, endpoint) as client:
+            return len(client.list_tools())
+
+    def _run(self, *arguments: str, expect: int = 0, only: str = "") -> None:
+        """`only` picks the lines to show."""
+        self._say(f"$ authsync {' '.join(arguments)}")
+        home = str(self._home)
+        needed = ("SYSTEMROOT", "LD_LIBRARY_PATH")  # for Python itself to start
+        env = {name: os.environ[name] for name in needed if name in os.environ}
+        env |= {"HOME": home, "USERPROFILE": home, "AUTHSYNC_HOME": f"{home}/.authsync"}
+        env |= {"AUTHSYNC_NO_DAEMON": "1", "SSH_CONNECTION": "demo", "PYTHONUTF8": "1"}
+        if user_site := os.environ.get("PYTHONUSERBASE", site.getuserbase()):
+            env["PYTHONUSERBASE"] = user_site  # where `pip install --user` put us
+        seen = []
+        with subprocess.Popen(
+            [*launch.program(), *arguments],
+            env=env,
+            cwd=home,
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            encoding="utf-8",
+        ) as child:
+            for raw in child.stdout or ():
+                seen.append(line := raw.rstrip().replace(home, "~"))
+                if code := re.search(r"confirm the code (\S+)", line):
+                    self._server.approve(code[1])
+                if line and re.search(only, line):
+                    self._say(line)
+        if child.returncode != expect:
+            last = seen[-1] if seen else "it printed nothing"
+            raise AuthsyncError(
+                f"The demo's `{arguments[0]}` went wrong: {last}", "Please report it."
+            )
+
+
+def tell(say: Callable[[str], None]) -> None:
+    with (
+        tempfile.TemporaryDirectory(prefix="authsync-demo-") as folder,
+        DemoServer(token_lifetime=3600) as server,
+    ):
+        Story(Path(folder).resolve(), server, say).tell()

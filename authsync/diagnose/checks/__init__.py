@@ -1,0 +1,1 @@
+"""One file a check. Each yields verdicts; none changes a file."""

@@ -1,0 +1,158 @@
+"""A real tools/call through each place that delivers the credential, exactly as it is written."""
+
+from __future__ import annotations
+
+import json
+import os
+import subprocess
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from authsync.diagnose.subject import FIX, Check, Subject
+from authsync.errors import RejectedError, RemoteError
+from authsync.flows import health, probe, sync
+from authsync.flows.account import Account
+from authsync.flows.probe import Verdict
+from authsync.flows.sync import FilePlan, reading
+from authsync.model import urls
+from authsync.model.records import Json
+from authsync.remote.mcp.stdio import Stdio
+from authsync.text import count, plain
+
+_HELPER_DEADLINE = 10  # as the hosts allow
+
+
+@dataclass(frozen=True)
+class Route:
+    """Places with equal routes are probed once."""
+
+    mode: str
+    url: str = ""
+    command: tuple[str, ...] = ()
+    headers: tuple[tuple[str, str], ...] = field(default=(), repr=False)
+
+
+def run(subject: Subject) -> Iterator[Check]:
+    """Commands go first: they may rotate, and the headers must be read after that."""
+    account = subject.account
+    verdicts: dict[Route, Verdict] = {}
+    for route in _routes(account, subject.plan):
+        if route.mode != "header":
+            verdicts[route] = _try(account, route)
+    held, plan = subject.held, subject.plan
+    for _ in range(3):  # the daemon may rotate between our reading a token and trying it
+        if (latest := account.credentials()).digests[0] != held.digests[0]:
+            held, plan = latest, sync.plan_when_idle(account.home, [account.name])
+        routes = _routes(account, plan) or {
+            Route(
+                "stored token",
+                account.url,
+                headers=tuple(account.headers(held.access_token).items()),
+            ): []
+        }
+        verdicts |= {route: _try(account, route) for route in routes if route not in verdicts}
+        if account.credentials().digests[0] == held.digests[0]:
+            break
+    for route, places in routes.items():
+        verdict = verdicts[route]
+        if dict(route.headers).get("Authorization", "").endswith(held.access_token.reveal()):
+            probe.remember(account, held, verdict)
+        elif verdict.called and route.mode != "header":
+            health.answered(account, held, accepted=True)
+        yield from _checks(subject, route, places, verdict)
+
+
+def _routes(account: Account, plan: sync.Outcome) -> dict[Route, list[FilePlan]]:
+    routes: dict[Route, list[FilePlan]] = {}
+    for file, entry in plan.entries(account.name):
+        for route in (
+            _routes_of(account, file, entry.before) if entry.before and entry.placement else ()
+        ):
+            routes.setdefault(route, []).append(file)
+    return routes
+
+
+def _routes_of(account: Account, file: FilePlan, entry: Json) -> Iterator[Route]:
+    """Only our own commands are ever run, and headers go only to the profile's URL."""
+    shape = file.host.config
+    command, helper = reading.command_of(entry), reading.helper_of(entry, shape)
+    url = reading.url_of(entry, shape) or ""
+    if reading.served_profile(command, "bridge") == account.name:
+        yield Route("bridge", command=tuple(command))
+    elif urls.same(url, account.url):
+        written = reading.headers_of(entry, shape).items()
+        headers = {
+            "Authorization" if k.lower() == "authorization" else k: str(v) for k, v in written
+        }
+        has_helper = reading.served_profile(helper, "headers") == account.name
+        if has_helper:
+            yield Route("helper", url, tuple(helper))
+        if "Authorization" in headers or not (has_helper or file.host.delivery.strips_headers):
+            yield Route("header", url, headers=tuple(sorted(headers.items())))
+
+
+def _try(account: Account, route: Route) -> Verdict:
+    # As bare as an editor leaves it, so that anything not recorded shows as a failure.
+    env = {name: os.environ[name] for name in ("HOME", "PATH", "SYSTEMROOT") if name in os.environ}
+    env["AUTHSYNC_NO_DAEMON"] = "1"
+    try:
+        if route.mode == "bridge":
+            return probe.through(account, Stdio(account.url, list(route.command), env))
+        headers = _run_helper(route, env) if route.command else dict(route.headers)
+        if not all(f"{k}{v}".isascii() and f"{k}{v}".isprintable() for k, v in headers.items()):
+            raise RemoteError("A header holds characters that cannot be sent.")
+        return probe.with_headers(
+            account, {k: v.strip() for k, v in headers.items()}, url=route.url
+        )
+    except RemoteError as error:
+        return Verdict("failed", error.message, error)
+
+
+def _run_helper(route: Route, env: dict[str, str]) -> dict[str, str]:
+    try:
+        done = subprocess.run(
+            route.command,
+            env=env,
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            timeout=_HELPER_DEADLINE,
+            check=False,
+        )
+        if done.returncode:
+            said = plain(done.stderr.decode(errors="replace")).removeprefix("authsync: ")
+            raise (RejectedError if done.returncode == 3 else RemoteError)(said or "It failed.")
+        return {str(name): str(value) for name, value in json.loads(done.stdout).items()}
+    except OSError as error:
+        raise RemoteError(f"Cannot start {route.command[0]}: {error.strerror}.") from None
+    except subprocess.TimeoutExpired:
+        raise RemoteError(f"It took more than the {_HELPER_DEADLINE} s that hosts allow.") from None
+    except (ValueError, AttributeError):
+        raise RemoteError("It printed no JSON object.") from None
+
+
+def _checks(
+    subject: Subject, route: Route, places: list[FilePlan], verdict: Verdict
+) -> Iterator[Check]:
+    name = subject.account.name
+    if verdict.outcome != "failed":
+        hosts = list(dict.fromkeys(each.host.name for each in places if not each.cached))
+        copies = sum(each.cached for each in places)
+        where = (
+            ", ".join([*hosts, *([count(copies, "cached file")] if copies else [])]) or "no editor"
+        )
+        host = places[0].host.id if len({each.host.id for each in places}) == 1 else None
+        if verdict.outcome == "verified":
+            yield Check("probe", "ok", f"By {route.mode} ({where}): {verdict.message}", host=host)
+        else:
+            message = f"Unverified by {route.mode} ({where}): {verdict.message}"
+            fix = f"Name a safe tool that needs it: `authsync diagnose {name} --probe TOOL`."
+            yield Check("probe", "warn", message, fix, host)
+        return
+    fix = (verdict.error.fix if verdict.error else "") or FIX
+    if verdict.is_rejection:
+        fix = f"{FIX} If that does not help: {subject.sign_in.removeprefix('Run ')}"
+    for file in places[:20]:
+        message = f"The {route.mode} in {file.path} fails. {verdict.message}"
+        yield Check("probe", "fail", message, fix, file.host.id)
+    if not places:
+        yield Check("probe", "fail", f"The {route.mode} fails. {verdict.message}", fix)

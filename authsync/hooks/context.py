@@ -1,0 +1,81 @@
+"""What one hook knows, and the few things that it may set going."""
+
+from __future__ import annotations
+
+import os
+import time
+
+from authsync import launch, results, status
+from authsync.paths import Home
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+EVENTS = ("session-start", "before-call", "after-call", "config-edited", "session-end")
+_ECHO_WINDOW = 10  # seconds within which another plugin's hook is taken to be for the same event
+
+
+class Answer:
+    """`text` is for the model, `notice` for the person. With `deny`, the call is stopped."""
+
+    def __init__(self, text: str = "", *, notice: str = "", deny: bool = False) -> None:
+        self.text, self.notice, self.deny = text, notice, deny
+
+
+class Context:
+    def __init__(
+        self,
+        home: Home,
+        event: str,
+        host: str,
+        shape: status.Json,
+        payload: status.Json,
+        options: dict[str, str],
+        known: status.Json,
+        started: float,
+    ) -> None:
+        self.home, self.event, self.host, self.shape = home, event, host, shape
+        self.payload, self.options, self.known, self.started = payload, options, known, started
+        self.now = time.time()
+        url = options.get("--url")  # a vendor's plugin speaks only of its own server
+        self.profiles: dict[str, status.Json] = {
+            name: profile
+            for name, profile in known["profiles"].items()
+            if not url or same_url(url, profile.get("url"))
+        }
+
+    def field(self, name: str) -> Any:
+        """A field of the input, under whichever key this host gives it."""
+        values = (results.dig(self.payload, key) for key in self.shape["input"].get(name, ()))
+        return next((value for value in values if value is not None), None)
+
+    def is_on(self, feature: str, profile: status.Json) -> bool:
+        listed = f"{self.options.get('--off', '')},{os.environ.get('AUTHSYNC_HOOKS_OFF', '')}"
+        return feature not in (*listed.split(","), *profile.get("hooks", {}).get("off", ()))
+
+    def denies(self, feature: str, profile: status.Json) -> bool:
+        listed = os.environ.get("AUTHSYNC_HOOKS_DENY", "").split(",")
+        return feature in (*listed, *profile.get("hooks", {}).get("deny", ()))
+
+    def sign_in_reason(self, profile: status.Json) -> str | None:
+        ended = self.is_expired(profile) and not profile.get("refreshable")
+        return profile.get("sign_in_needed") or ("its token has expired" if ended else None)
+
+    def is_expired(self, profile: status.Json) -> bool:
+        return bool(profile.get("expires_at")) and self.now >= profile["expires_at"]
+
+    def upkeep(self, name: str, *options: str) -> None:
+        """Have slow work done in the background, once for all the hooks that ask just now."""
+        if status.claim(self.home, "-".join(("upkeep", name, *options[:1])), seconds=2):
+            launch.detach(self.home, "upkeep", name, *options)
+
+    def is_first_to_speak(self, name: str) -> bool:
+        """False if another plugin's hook has just handled this very event for this profile."""
+        speaker = f"{self.options.get('--plugin', '')} {self.options['--host']}"
+        about = repr([self.field(each) for each in ("session", "tool", "arguments")])
+        return status.claim_for(self.home, f"{self.event} {name} {about}", speaker, _ECHO_WINDOW)
+
+
+def same_url(first: object, second: object) -> bool:
+    return str(first).lower().rstrip("/") == str(second).lower().rstrip("/")

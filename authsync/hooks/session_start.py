@@ -1,0 +1,124 @@
+"""At the start of a session: set going what is overdue, and show a card for each profile."""
+
+from __future__ import annotations
+
+import time
+
+from authsync import launch, status
+from authsync.hooks.context import Answer, Context
+from authsync.paths import is_name
+from authsync.text import count, plain, span
+
+_CODE_WAIT = 1.5
+_QUIET_AFTER_IGNORED = 12 * 3600
+_QUIET_AFTER_FAILURE = 300  # no code was shown then, so no one has been bothered
+_MAX_CARDS = 20
+
+
+def decide(context: Context) -> Answer:
+    profiles = dict(context.profiles)
+    plugin = context.options.get("--plugin", "")
+    if not profiles and "--url" in context.options and is_name(plugin):
+        profiles[plugin] = {"sign_in_needed": "it has never signed in", "oauth": True, "new": True}
+    if cared_for := [
+        name for name, each in context.profiles.items() if context.is_on("refresh", each)
+    ]:
+        _catch_up(context, cared_for)
+    waiting = _sign_ins(context, profiles)
+    shown = [
+        _card(context, name, profile, waiting.get(name))
+        for name, profile in profiles.items()
+        if context.is_on("card", profile) and context.is_first_to_speak(name)
+    ]
+    shown.sort(key=lambda card: not card[1])  # those in trouble must survive the cut
+    cards = [" ".join(filter(None, card)) for card in shown[:_MAX_CARDS]]
+    if len(shown) > _MAX_CARDS:
+        cards.append(f"authsync: {len(shown) - _MAX_CARDS} more; see `authsync status`.")
+    troubled = [card for card, (_, trouble) in zip(cards, shown, strict=False) if trouble]
+    return Answer("\n".join(cards), notice="\n".join(troubled))
+
+
+def _catch_up(context: Context, names: list[str]) -> None:
+    if not launch.revive_daemon(context.home, context.known):  # a daemon does all this unasked
+        due = [name for name in names if not context.sign_in_reason(context.profiles[name])]
+        if due and status.claim(context.home, "-".join(("upkeep", *due))[:200], seconds=2):
+            launch.detach(context.home, "upkeep", *due)
+
+
+def _sign_ins(context: Context, profiles: dict[str, status.Json]) -> dict[str, status.Json | None]:
+    """Start the sign-ins that are needed, and wait a moment for their codes."""
+    home, known = context.home, context.known
+    needed = [name for name, profile in profiles.items() if context.sign_in_reason(profile)]
+    expected = []
+    for name in needed:
+        profile = profiles[name]
+        if context.is_on("sign-in", profile) and profile.get("oauth") and may_start(known, name):
+            expected.append(name)
+            if status.claim(home, f"sign-in-{name}", seconds=10):
+                launch.detach(home, "authorize", *_target(context, name, profile), "--unattended")
+    while time.monotonic() < context.started + _CODE_WAIT and any(
+        may_start(known, e) for e in expected
+    ):
+        time.sleep(0.03)
+        known = status.read(home)
+    return {name: status.waiting_sign_in(home, known, name) for name in needed}
+
+
+def may_start(known: status.Json, name: str) -> bool:
+    attempt = known["sign_ins"].get(name)
+    if not isinstance(attempt, dict):
+        return True
+    bothered = "link" in attempt or attempt.get("was_shown")
+    pause = _QUIET_AFTER_IGNORED if bothered else _QUIET_AFTER_FAILURE
+    return bool(abs(time.time() - attempt.get("at", 0)) > pause)
+
+
+def _target(context: Context, name: str, profile: status.Json) -> list[str]:
+    if not profile.get("new"):
+        return [name]
+    preset = ["--preset", context.options["--preset"]] if "--preset" in context.options else []
+    return [context.options["--url"], "--name", name, *preset]
+
+
+def _card(
+    context: Context, name: str, profile: status.Json, waiting: status.Json | None
+) -> tuple[str, str]:
+    """The facts, and what is wrong with the command to run."""
+    if reason := context.sign_in_reason(profile):
+        command = launch.quoted(["authsync", "authorize", *_target(context, name, profile)])
+        step = f"Run `{command} {'--detach' if profile.get('oauth') else '--token-stdin'}`."
+        if waiting:
+            step = f"To sign in, the user should {status.approval_step(waiting)}"
+        return f"authsync: {name} needs sign-in: {plain(reason)}.", step
+    snapshot, scopes = profile.get("snapshot"), profile.get("scopes") or ()
+    facts = [
+        f"account {plain(profile['who'], 100)}" if profile.get("who") else "",
+        f"project {plain(profile['project'], 40)}" if profile.get("project") else "",
+        f"scopes {plain(' '.join(scopes), 120)}" if scopes else "",
+        _expiry(context, profile),
+        count(snapshot["total_actions"], "action") if snapshot else "no capability snapshot",
+    ]
+    trouble = _trouble(context, name, profile)
+    state = "has a problem" if trouble else "is signed in"
+    return f"authsync: {name} {state} ({'; '.join(filter(None, facts))}).", trouble
+
+
+def _expiry(context: Context, profile: status.Json) -> str:
+    if not profile.get("expires_at"):
+        return ""
+    left = span(profile["expires_at"] - context.now)
+    if context.is_expired(profile):
+        return f"token expired {left} ago"
+    return f"token {'renews within' if profile.get('refreshable') else 'expires in'} {left}"
+
+
+def _trouble(context: Context, name: str, profile: status.Json) -> str:
+    problems = profile.get("delivered", {}).get("problems", ())
+    here = [each["message"] for each in problems if each["host"] == context.host]
+    failure = (profile.get("snapshot") or {}).get("failure")
+    if problem := profile.get("problem") or next(iter(here), failure):
+        fix = profile.get("fix") or f"authsync diagnose --fix {name}"
+        return f"{plain(problem, 300)} Run `{fix}`."
+    if context.is_expired(profile):
+        return f"A new token is being fetched; if calls fail, run `authsync diagnose --fix {name}`."
+    return ""
