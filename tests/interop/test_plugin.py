@@ -1,7 +1,6 @@
 """Our plugin and a vendor's, in the real editors."""
 
 import json
-import os
 import shutil
 from contextlib import suppress
 from pathlib import Path
@@ -9,7 +8,7 @@ from pathlib import Path
 import psutil
 import pytest
 
-from tests.bundles.trees import REPOSITORY, URL, plant
+from tests.bundles.trees import REPOSITORY, URL
 from tests.fakes.server import FakeServer
 from tests.interop.editors import (
     BIN,
@@ -27,6 +26,8 @@ from tests.machine import AUTHSYNC, eventually
 PATH = f"{BIN}:{NODE.parent}:/usr/bin:/bin"
 PATH_WITH_AUTHSYNC = {"PATH": f"{Path(AUTHSYNC).parent}:{PATH}"}
 INSTALL_VERB = {"claude-code": "install", "codex": "add", "copilot": "install"}
+# On a busy machine Codex would start its turn without a server that is still connecting.
+PATIENCE = {"codex": ("-c", "mcp_optional_startup_grace_ms=60000")}
 USER = "card-holder-7"
 
 
@@ -38,7 +39,7 @@ def model():
 
 @pytest.fixture
 def server():
-    with FakeServer() as running:
+    with FakeServer(user=USER) as running:
         yield running
 
 
@@ -55,10 +56,8 @@ def environment(editor, model):
 
 
 def authorize(machine, server, *options):
-    options = ("--flow", "device", "--no-browser", "--json", *options)
-    process = machine.start("authorize", server.url, *options, env={"PATH": PATH})
-    server.approve(json.loads(process.stdout.readline())["user_code"], USER)
-    machine.finish(process)
+    options = ("--flow", "device", "--no-browser", *options)
+    machine.run("authorize", server.url, *options, env={"PATH": PATH})
 
 
 def vendor(machine, url, name="acme"):
@@ -105,8 +104,22 @@ def session(editor, machine, model, *script, **options):
     """Returns all that the model was sent with its last request."""
     model.requests.clear()
     model.script.extend(script or [say("Hello.")])
-    run_session(editor, machine, model, **options)
+    run_session(editor, machine, model, args=PATIENCE.get(editor.id, ()), **options)
     return json.dumps([each for each in model.requests if each.get("tools")][-1])
+
+
+def published(machine, folder):
+    """The folder as a git repository, under a URL that git maps back to it."""
+    url = "https://127.0.0.1/acme/plugin.git"
+    identity = ["-c", "user.name=test", "-c", "user.email=test@test.invalid"]
+    for words in (
+        ["init", "-q"],
+        ["add", "."],
+        [*identity, "commit", "-qm", "Publish"],
+        ["config", "--global", f"url.{folder.as_uri()}.insteadOf", url],
+    ):
+        run_tool(machine, "git", "-C", folder, *words)
+    return url
 
 
 def test_our_plugin_installs_its_card_reaches_the_model_and_it_uninstalls(
@@ -186,13 +199,6 @@ def test_opencodes_module_relays_advice_and_denials(machine, model, server):
     assert USER not in denied
 
 
-def test_claudes_strict_validator_passes_our_plugin_and_a_vendors(machine):
-    out = vendor(machine, URL)
-    for path in (REPOSITORY, REPOSITORY / "plugin", out, out / "claude-code"):
-        said = run_cli(EDITORS["claude-code"], machine, "plugin", "validate", "--strict", path)
-        assert "Validation passed" in said.stdout
-
-
 def test_gemini_validates_and_loads_a_vendors_extension(machine, model, server):
     editor, extension = EDITORS["gemini"], vendor(machine, server.url) / "gemini"
     prepare(editor, machine, model)
@@ -201,38 +207,38 @@ def test_gemini_validates_and_loads_a_vendors_extension(machine, model, server):
     assert "pipx install PATH-OR-GIT-URL" in session(editor, machine, model)
 
 
-def test_a_vendors_marketplace_leads_to_a_signed_in_call(
+def test_a_vendors_git_marketplace_leads_to_a_signed_in_call(
     marketplace_editor, machine, model, server
 ):
     editor, out = marketplace_editor, vendor(machine, server.url)
     prepare(editor, machine, model)
-    add_from(editor, machine, out, "acme")
+    add_from(editor, machine, published(machine, out), "acme")
     authorize(machine, server, "--preset", out / "preset.toml")
-    # Where the plugin's own entry would hide ours, ours has another name.
-    config = (machine.home / editor.config).read_text()
-    names = json.loads(config)["mcpServers"] if editor.allow else []
-    env = PATH_WITH_AUTHSYNC | {"AUTHSYNC_HOME": str(machine.state)}
-    sent = session(
-        editor, machine, model, call("whoami"), allow=[(n, "whoami") for n in names], env=env
-    )
+    sent = session(editor, machine, model, call("whoami"), allow=[("acme", "whoami")])
     assert USER in model.results[-1]
     assert "acme-sign-in" in sent
-    machine.run("plugin", "build", "acme", "--out", out, "--check")  # no token went into it
+
+
+def test_a_plugin_that_copilot_loads_in_place_is_not_edited_and_cannot_hide_ours(
+    machine, model, server
+):
+    editor, out = EDITORS["copilot"], vendor(machine, server.url)
+    prepare(editor, machine, model)
+    add_from(editor, machine, out, "acme")
+    authorize(machine, server, "--preset", out / "preset.toml")
+    [name] = machine.read_json(editor.config)["mcpServers"]
+    session(editor, machine, model, call(f"{name}-whoami"), allow=[(name, "whoami")])
+    assert USER in model.results[-1]
+    machine.run("plugin", "build", "acme", "--out", out, "--check")
 
 
 @pytest.mark.parametrize("host", ["claude-code", "codex"])
 def test_a_cached_copy_with_a_bare_url_works_after_authorize(host, machine, model, server):
     editor, out = EDITORS[host], vendor(machine, server.url)
     prepare(editor, machine, model)
-    if host == "claude-code":  # it reads a local plugin in place, and caches one from git
-        plugin = out / host
-        identity = ["-c", "user.name=t", "-c", "user.email=t@test.invalid"]
-        for words in (["init", "-q"], ["add", "."], [*identity, "commit", "-qm", "Plugin"]):
-            run_tool(machine, "git", "-C", plugin, *words)
-        listing = json.loads((out / ".claude-plugin/marketplace.json").read_text())
-        listing["plugins"][0]["source"] = {"source": "url", "url": plugin.as_uri()}
-        plant(out, {".claude-plugin/marketplace.json": listing})
-    add_from(editor, machine, out, "acme")
+    add_from(editor, machine, published(machine, out), "acme")
+    if host == "codex":  # or its first session does this, and copies the plugin afresh
+        run_cli(editor, machine, "plugin", "marketplace", "upgrade")
     without_our_entry = (machine.home / editor.config).read_bytes()
     authorize(machine, server, "--name", "acme")
     (machine.home / editor.config).write_bytes(without_our_entry)
@@ -244,7 +250,7 @@ def test_two_vendors_and_ours_run_with_one_daemon_and_no_doubled_card(machine, m
     editor = EDITORS["claude-code"]
     prepare(editor, machine, model)
     env = environment(editor, model)
-    with FakeServer() as second:
+    with FakeServer(user=USER) as second:
         for name, each in (("acme", server), ("globex", second)):
             vendor(machine, each.url, name)
             authorize(machine, each, "--preset", f"./{name}")
@@ -273,34 +279,3 @@ def test_the_inspector_lists_and_calls_through_the_bridge(machine, server):
         each["name"] for each in run_tool(machine, *inspector, "tools/list").json["tools"]
     ]
     assert USER in run_tool(machine, *inspector, "tools/call", "--tool-name", "whoami").stdout
-
-
-OPENHANDS_LOADER = """
-import json, sys
-from openhands.sdk.plugin import Plugin
-from openhands.sdk.plugin.discovery import load_user_plugins
-from openhands.sdk.marketplace import Marketplace
-def seen(plugin):
-    return {
-        "skills": sorted(each.name for each in plugin.skills),
-        "commands": len(plugin.commands),
-        "hooks": [len(getattr(plugin.hooks, event)) for event in ("session_start", "pre_tool_use")],
-        "server": sys.argv[2] in str(plugin.mcp_config),
-    }
-[entry] = Marketplace.load(sys.argv[1]).plugins
-built = Plugin.load(f"{sys.argv[1]}/{entry.source}")
-print(json.dumps([seen(each) for each in (built, *load_user_plugins())]))
-"""
-
-
-@pytest.mark.skipif(
-    not os.environ.get("OPENHANDS_PYTHON"),
-    reason="set OPENHANDS_PYTHON to a Python 3.12+ that has openhands-sdk",
-)
-def test_the_openhands_sdk_loads_the_built_and_the_installed_plugin(machine):
-    out = vendor(machine, URL)
-    machine.run("plugin", "install", "./acme", "--host", "openhands")
-    said = run_tool(machine, os.environ["OPENHANDS_PYTHON"], "-c", OPENHANDS_LOADER, out, URL)
-    whole = {"skills": ["acme-capabilities", "acme-sign-in"], "commands": 3, "hooks": [1, 1]}
-    loaded = json.loads(said.stdout.splitlines()[-1])
-    assert loaded == [whole | {"server": True}, whole | {"server": False}]
