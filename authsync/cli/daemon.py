@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 
+from authsync import launch
 from authsync.cli import options, output
 from authsync.daemon import control
 from authsync.errors import BusyError
@@ -39,14 +40,17 @@ def run(args: argparse.Namespace, home: Home) -> int:
         from authsync.daemon import service
 
         if args.action == "install":
-            said = f"Installed and started {service.install(home).path or 'the logon task'}."
+            said = f"Installed and started {service.install(home).path}."
+            if launch.is_throwaway_install():
+                output.note("This install is temporary: the service will break when it is deleted.")
         else:
             said = "Removed the service." if service.uninstall(home) else "No service is installed."
     about = control.describe(home)
     if args.json:
         output.say_json(about)
     elif about["running"] and not said:
-        output.say(f"The daemon is running (process {about.get('pid')}). Its log: {home.log}")
+        process = f" (process {about['pid']})" if "pid" in about else ""
+        output.say(f"The daemon is running{process}. Its log: {home.log}")
     else:
         output.say(said or "The daemon is not running.")
     return int(args.action == "status" and not about["running"])

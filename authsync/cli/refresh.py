@@ -48,7 +48,7 @@ def _refresh(home: Home, name: str) -> Json:
         return report | {"message": str(error), "exit_code": error.exit_code}
     message = f"Rotated the token of {name}. It {views.expiry(held)}."
     if vault.fell_back(home, name, held.vault):
-        message += " The keyring failed, so the refresh token is in a 0600 file for now."
+        message += f" {vault.FELL_BACK}"
     return report | {
         "rotated": True,
         "message": message,

@@ -8,8 +8,8 @@ from __future__ import annotations
 
 import os
 import time
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 
 from authsync import __version__, launch, status
 from authsync.errors import AuthsyncError, FileError
@@ -26,12 +26,8 @@ def stop_file(home: Home) -> str:
 def announce(home: Home) -> None:
     files.remove(stop_file(home))
     about = {"pid": os.getpid(), "version": __version__, "started_at": time.time()}
-    files.write_state(home.file("daemon.json"), about)
-
-
-def should_stop(home: Home) -> bool:
-    """Also when its folder has been deleted, and its lock with it."""
-    return os.path.exists(stop_file(home)) or not os.path.exists(home.lock("daemon"))
+    with suppress(FileError):  # a disk that is full at login may not stay so
+        files.write_state(home.file("daemon.json"), about)
 
 
 def is_running(home: Home) -> bool:
@@ -57,10 +53,22 @@ def start(home: Home) -> None:
     """Start it, or take over from the daemon of an older install."""
     if is_outdated(home):
         stop(home)
-    if not is_running(home):
-        files.remove(home.file("daemon.json"))
-        launch.detach(home, "daemon", "run", "--quiet")
-        _await(home, lambda: "pid" in describe(home), "start")
+    with starting(home) as is_needed:
+        if is_needed:
+            launch.detach(home, "daemon", "run", "--quiet")
+
+
+@contextmanager
+def starting(home: Home) -> Iterator[bool]:
+    """Gives whether a daemon has to be started, and if so waits afterwards until one is."""
+    about = home.file("daemon.json")
+    before = files.signature(about)  # a daemon that was killed has left its own
+    if is_running(home):
+        yield False
+        return
+    files.prove_room(home.file("locks"), 4096)  # a detached process could not say what is wrong
+    yield True
+    _await(home, lambda: files.signature(about) != before and is_running(home), "start")
 
 
 def stop(home: Home) -> bool:
@@ -69,8 +77,8 @@ def stop(home: Home) -> bool:
         return False
 
     def has_stopped() -> bool:
-        if not os.path.exists(stop_file(home)):  # one that was still starting has cleared it
-            files.write_private(stop_file(home), b"")
+        # Each time, as one that was still starting clears it. Empty, so a full disk is no bar.
+        os.close(os.open(stop_file(home), os.O_CREAT | os.O_RDONLY, 0o600))
         return not is_running(home)
 
     _await(home, has_stopped, "stop")

@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import getpass
+import html
 import os
 import plistlib
 import subprocess
 import sys
+from contextlib import suppress
 from dataclasses import dataclass
 
 from authsync import launch
@@ -15,6 +18,7 @@ from authsync.paths import Home
 from authsync.store import files
 from authsync.text import plain
 
+# KillMode: the keyring's worker must outlive the signal, to finish a rotation.
 _UNIT = """\
 [Unit]
 Description=authsync: keeps AI editors signed in to remote MCP servers
@@ -23,45 +27,85 @@ Description=authsync: keeps AI editors signed in to remote MCP servers
 ExecStart={command}
 Restart=on-failure
 RestartSec=5
+KillMode=mixed
 
 [Install]
 WantedBy=default.target
 """
 
+# By default Windows would start it only on mains power, and end it after three days.
+_TASK = """\
+<?xml version="1.0" encoding="UTF-16"?>
+<Task version="1.2" xmlns="http://schemas.microsoft.com/windows/2004/02/mit/task">
+  <Triggers><LogonTrigger><UserId>{user}</UserId></LogonTrigger></Triggers>
+  <Principals>
+    <Principal id="User"><UserId>{user}</UserId><LogonType>InteractiveToken</LogonType></Principal>
+  </Principals>
+  <Settings>
+    <DisallowStartIfOnBatteries>false</DisallowStartIfOnBatteries>
+    <StopIfGoingOnBatteries>false</StopIfGoingOnBatteries>
+    <ExecutionTimeLimit>PT0S</ExecutionTimeLimit>
+  </Settings>
+  <Actions Context="User">
+    <Exec><Command>{program}</Command><Arguments>{arguments}</Arguments></Exec>
+  </Actions>
+</Task>
+"""
+
 
 @dataclass(frozen=True)
 class Service:
-    path: str | None  # None where the manager keeps the definition itself
+    path: str
     content: bytes
     enable: tuple[list[str], ...]
-    disable: tuple[list[str], ...]
+    disable: list[str]
 
 
 def define(home: Home, platform: str = sys.platform) -> Service:
-    command = launch.command(home, "daemon", "run", "--quiet")
+    arguments = ["daemon", "run", "--quiet", *home.arguments()]
     if platform == "win32":
-        task = ["schtasks", "/TN", "authsync"]
-        line = subprocess.list2cmdline(command)
-        create = ["schtasks", "/Create", "/F", "/SC", "ONLOGON", *task[1:], "/TR", line]
-        run, delete = ["schtasks", "/Run", *task[1:]], ["schtasks", "/Delete", "/F", *task[1:]]
-        return Service(None, b"", (create, run), (delete,))
-    if platform == "darwin":
-        path = os.path.expanduser("~/Library/LaunchAgents/authsync.daemon.plist")
-        agent = {
-            "Label": "authsync.daemon",
-            "ProgramArguments": command,
-            "RunAtLoad": True,
-            "KeepAlive": {"SuccessfulExit": False},
-        }
-        load, unload = (["launchctl", verb, "-w", path] for verb in ("load", "unload"))
-        return Service(path, plistlib.dumps(agent), (load,), (unload,))
+        return _logon_task(home.file("daemon-task.xml"), arguments)
+    command = [*launch.program(), *arguments]
+    return _launchd_agent(command) if platform == "darwin" else _systemd_unit(command)
+
+
+def _logon_task(path: str, arguments: list[str]) -> Service:
+    windowless = os.path.join(os.path.dirname(sys.executable), "pythonw.exe")
+    program = [windowless, "-P", "-m", "authsync"] if os.path.exists(windowless) else None
+    first, *rest = [*(program or launch.program()), *arguments]
+    user = "\\".join(filter(None, (os.environ.get("USERDOMAIN"), getpass.getuser())))
+    fields = {"user": user, "program": first, "arguments": subprocess.list2cmdline(rest)}
+    task = _TASK.format_map({key: html.escape(value) for key, value in fields.items()})
+    name = ["/TN", "authsync"]
+    return Service(
+        path,
+        task.encode("utf-16"),
+        (["schtasks", "/Create", *name, "/F", "/XML", path], ["schtasks", "/Run", *name]),
+        ["schtasks", "/Delete", *name, "/F"],
+    )
+
+
+def _launchd_agent(command: list[str]) -> Service:
+    path = os.path.expanduser("~/Library/LaunchAgents/authsync.daemon.plist")
+    agent = {
+        "Label": "authsync.daemon",
+        "ProgramArguments": command,
+        "RunAtLoad": True,
+        "KeepAlive": {"SuccessfulExit": False},
+        "ExitTimeOut": 60,  # long enough to finish a rotation
+    }
+    load, unload = (["launchctl", verb, "-w", path] for verb in ("load", "unload"))
+    return Service(path, plistlib.dumps(agent), (load,), unload)
+
+
+def _systemd_unit(command: list[str]) -> Service:
     folder = os.environ.get("XDG_CONFIG_HOME") or os.path.expanduser("~/.config")
     systemctl = ["systemctl", "--user"]
     return Service(
         os.path.join(folder, "systemd", "user", "authsync.service"),
         _UNIT.format(command=" ".join(map(_systemd_word, command))).encode(),
         ([*systemctl, "daemon-reload"], [*systemctl, "enable", "--now", "authsync.service"]),
-        ([*systemctl, "disable", "--now", "authsync.service"],),
+        [*systemctl, "disable", "--now", "authsync.service"],
     )
 
 
@@ -72,17 +116,17 @@ def _systemd_word(word: str) -> str:
 
 
 def install(home: Home) -> Service:
+    """Returns once the service's daemon is running. On failure, none is left half installed."""
     service = define(home)
-    is_new = service.path is not None and not os.path.exists(service.path)
-    if service.path:
-        files.write_private(service.path, service.content)
     was_running = control.stop(home)  # the service's own process must be the one with the lock
     try:
-        for command in service.enable:
-            _run(command)
+        _remove_quietly(service)  # launchd would go on with a definition that it has loaded
+        files.write_private(service.path, service.content)
+        with control.starting(home):
+            for command in service.enable:
+                _run(command)
     except AuthsyncError:
-        if service.path and is_new:
-            files.remove(service.path)
+        _remove_quietly(service)
         if was_running:
             control.start(home)
         raise
@@ -92,15 +136,24 @@ def install(home: Home) -> Service:
 def uninstall(home: Home) -> bool:
     """Says whether it was installed."""
     service = define(home)
-    if service.path and not os.path.exists(service.path):
+    if not os.path.exists(service.path):
         return False
-    try:
-        for command in service.disable:
-            _run(command)
-    finally:
-        if service.path:
-            files.remove(service.path)
+    control.stop(home)  # Windows leaves a deleted task running
+    _remove(service)
     return True
+
+
+def _remove(service: Service) -> None:
+    try:
+        _run(service.disable)
+    finally:
+        files.remove(service.path)
+
+
+def _remove_quietly(service: Service) -> None:
+    if os.path.exists(service.path):
+        with suppress(AuthsyncError):
+            _remove(service)
 
 
 def _run(command: list[str]) -> None:

@@ -9,9 +9,11 @@ from __future__ import annotations
 
 import os
 import threading
+import time
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
+from authsync.daemon.backoff import Backoff
 from authsync.flows.account import Account
 from authsync.flows.sync import delivery, sites
 from authsync.log import Log
@@ -56,34 +58,36 @@ def survey(accounts: Iterable[Account]) -> Survey:
 
 
 class Watcher:
-    """Sets `wake` on a change. `is_working` is false when the caller has to poll."""
+    """Sets `wake` on a change. `is_working` is false while the caller has to poll."""
 
     def __init__(self, wake: threading.Event, log: Log) -> None:
-        self.is_working = True
-        self.saw_change = False
+        self.is_working = self.saw_change = False
         self._wake, self._log = wake, log
         self._stop = threading.Event()
-        self._thread: threading.Thread | None = None
-        self._folders: frozenset[str] = frozenset()
+        self._threads: list[threading.Thread] = []
+        self._retry = Backoff(5, 3600)
+        self._has_failed = False
+        self._folders: dict[str, int | None] = {}  # with their inodes, which watches follow
         self._paths: frozenset[str] = frozenset()
         self._open_folders: set[str] = set()
 
-    def follow(self, found: Survey) -> bool:
-        """Says whether watching starts anew, in which case a change may slip through just now."""
-        folders, self._paths = found.folders_and_paths()
+    def follow(self, found: Survey, now: float) -> None:
+        names, self._paths = found.folders_and_paths()
         self._open_folders = found.open_folders
-        if folders == self._folders:
-            return False
+        folders = {name: files.inode(name) for name in names}
+        if folders == self._folders and not (self._has_failed and self._retry.is_ready(now)):
+            return
         self._stop.set()
-        self._folders, self._stop, self.is_working = folders, threading.Event(), True
-        self._thread = threading.Thread(target=self._watch, args=(folders, self._stop), daemon=True)
-        self._thread.start()
-        return True
+        self._folders, self._stop = folders, threading.Event()
+        self.is_working = self._has_failed = False
+        thread = threading.Thread(target=self._watch, args=(names, self._stop), daemon=True)
+        thread.start()
+        self._threads = [*(each for each in self._threads if each.is_alive()), thread]
 
     def close(self) -> None:
         self._stop.set()
-        if self._thread:
-            self._thread.join(2)  # the interpreter must not exit under its native code
+        for thread in self._threads:
+            thread.join(5)  # the interpreter must not exit under its native code
 
     def _matters(self, _change: object, path: str) -> bool:
         in_open_folder = os.path.dirname(path) in self._open_folders
@@ -101,18 +105,21 @@ class Watcher:
                 recursive=False,
                 step=400,  # idle wake-ups come at this pace too
                 debounce=800,
-                rust_timeout=0,
+                rust_timeout=2000,
+                yield_on_timeout=True,  # the only sign that the watches are in place
                 stop_event=stop,
                 raise_interrupt=False,
             ):
-                if any(
-                    kind == watchfiles.Change.deleted and path in folders for kind, path in changes
-                ):
-                    self._folders = frozenset()  # even if it is back, its watch is deaf
-                self.saw_change = True
-                self._wake.set()
+                gone = (path for kind, path in changes if kind == watchfiles.Change.deleted)
+                if not folders.isdisjoint(gone):
+                    self._folders = {}  # even if it is back, its watch is deaf
+                if (changes or not self.is_working) and not stop.is_set():
+                    self.is_working = self.saw_change = True
+                    self._retry.reset()
+                    self._wake.set()
         except Exception as error:  # noqa: BLE001 - whatever it was, polling still works
             if not stop.is_set():
                 self._log.warning("watch.failed", cause=plain(error), fallback="polling")
-                self.is_working = False
+                self._retry.failed(time.time())
+                self.is_working, self._has_failed, self.saw_change = False, True, True
                 self._wake.set()

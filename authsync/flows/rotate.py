@@ -12,6 +12,8 @@ from dataclasses import replace
 
 from authsync.errors import (
     AuthsyncError,
+    BusyError,
+    FileError,
     OAuthError,
     SignInNeededError,
     StoreError,
@@ -28,15 +30,22 @@ from authsync.text import plain
 
 FollowUp = Callable[[Account], object]
 
+ENDING_SIGNALS = [getattr(signal, e) for e in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, e)]
+
 _QUIET_AFTER_FAILURE = 30  # seconds for which a token that still works is not tried again
 _in_flight: set[threading.Event] = set()
+_exiting = threading.Event()
+
+
+class _UnsavedError(FileError):
+    """The server has rotated, and may have ended the only access token that is on disk."""
 
 
 def sync_quietly(account: Account) -> None:
     """The token is safe in the store by now; a config that failed is for `status` to show."""
     from authsync.flows import sync
 
-    with suppress(AuthsyncError):
+    with suppress(AuthsyncError, OSError):
         sync.run(account.home, [account.name])
 
 
@@ -48,20 +57,22 @@ def current(
     now = time.time()
     if not is_due(account, held, now):
         return held
-    trouble = held.trouble
-    just_failed = (
-        trouble and trouble.kind in ("refresh", "store") and now - trouble.at < _QUIET_AFTER_FAILURE
-    )
-    if just_failed and not held.is_expired(now):
+    if _failure_since(held, now - _QUIET_AFTER_FAILURE) and not held.is_expired(now):
         return held
     try:
         return rotate(account, held.digests[0], then=then)
-    except SignInNeededError:
+    except (SignInNeededError, _UnsavedError):
         raise
     except AuthsyncError:
         if held.is_expired(time.time()):
             raise
         return held
+
+
+def _failure_since(held: Credentials, moment: float) -> Trouble | None:
+    trouble = held.trouble
+    is_recent = trouble and trouble.is_failed_rotation and moment <= trouble.at <= time.time()
+    return trouble if is_recent else None
 
 
 def is_due(account: Account, held: Credentials, now: float) -> bool:
@@ -72,23 +83,21 @@ def is_due(account: Account, held: Credentials, now: float) -> bool:
 
 def rotate(account: Account, seen: str, *, then: FollowUp = sync_quietly) -> Credentials:
     """Replace the access token whose digest is `seen`, unless someone else already has."""
-    asked_at = time.time()
+    asked_at, before = time.time(), account.signed_in(hopeful=True)
     with account.lock():
         held = account.signed_in(hopeful=True)
-        if held.digests[0] != seen:
+        # Some servers answer a refresh with the same access token.
+        if held.digests[0] != seen or held.obtained_at != before.obtained_at:
             return held
         if not (held.refreshable and held.grant and held.vault):
             reason = "the server rejected the token, and it has no refresh token"
             _note(account, held, "rejected", reason)
             raise SignInNeededError(account.name, reason)
-        trouble = held.trouble
-        if (
-            trouble
-            and trouble.kind in ("refresh", "store")
-            and asked_at <= trouble.at <= time.time()
-        ):
+        if trouble := _failure_since(held, asked_at):
             # It failed while we waited for the lock; a queue of us must not each wait it out.
-            raise (StoreError if trouble.kind == "store" else UnreachableError)(trouble.message)
+            if trouble.kind == "store":
+                raise StoreError(trouble.message, f"Run `authsync diagnose {account.name}`.")
+            raise UnreachableError(trouble.message)
         with _uninterrupted():
             renewed = _renew(account, held, held.grant, held.vault)
     report.publish(account.home, [account.name])
@@ -101,8 +110,10 @@ def _renew(account: Account, held: Credentials, grant: Grant, ref: VaultRef) -> 
         with Vault(account.home, account.name, account.environment) as vault:
             rescued, secrets = vault.latest(ref)
             if rescued != ref:
-                account.save(held := replace(held, vault=rescued))
+                cut_short = Trouble("refresh", "A renewal was cut short.", held.obtained_at)
+                _save_rotated(account, held := replace(held, vault=rescued, trouble=cut_short))
             if secrets is None or secrets.refresh_token is None:
+                vault.prove(ref)  # a keyring that is switched off seems empty, too
                 raise OAuthError("missing")
             return _exchange(account, held, grant, vault, rescued, secrets)
     except OAuthError as error:
@@ -128,12 +139,11 @@ def _exchange(
             vault.release(reserved)
             raise
         # From the server's rotation to the end of this write, a crash costs the grant.
-        vault.fill(
-            reserved, replace(secrets, refresh_token=tokens.refresh_token or secrets.refresh_token)
-        )
+        kept = replace(secrets, refresh_token=tokens.refresh_token or secrets.refresh_token)
+        vault.fill(reserved, kept, rotated=True)
     renewed = replace(held, grant=grant, vault=reserved)
     if tokens.access_token:
-        unresolved = held.trouble and held.trouble.kind not in ("refresh", "store")
+        unresolved = held.trouble and not held.trouble.is_failed_rotation
         renewed = replace(
             renewed,
             access_token=tokens.access_token,
@@ -143,11 +153,19 @@ def _exchange(
             past_tokens=held.digests,
             trouble=held.trouble if unresolved else None,
         )
-    account.save(renewed)
-    vault.drop_all_but(reserved, ref)
+    _save_rotated(account, renewed)
+    with suppress(FileError):  # a spent token that stays behind is no reason to fail
+        vault.drop_all_but(reserved, ref)
     if not tokens.access_token:
         raise UnreachableError("The token endpoint sent no usable access token.")
     return renewed
+
+
+def _save_rotated(account: Account, credentials: Credentials) -> None:
+    try:
+        account.save(credentials)
+    except FileError as error:
+        raise _UnsavedError(error.message, error.fix) from None
 
 
 def _request(http: Http, grant: Grant, secrets: Secrets) -> tuple[Grant, Tokens]:
@@ -168,16 +186,18 @@ def _note(account: Account, held: Credentials, kind: TroubleKind, message: str) 
 
 @contextmanager
 def _uninterrupted() -> Iterator[None]:
-    """Put off Ctrl-C and SIGTERM, which would drop the only copy of the new refresh token."""
+    """Put off Ctrl-C, a hang-up and SIGTERM, which would drop the only new refresh token."""
     caught: list[int] = []
     on_main = threading.current_thread() is threading.main_thread()
-    numbers = (signal.SIGINT, signal.SIGTERM) if on_main else ()
+    numbers = ENDING_SIGNALS if on_main else []
     before = {
         each: signal.signal(each, lambda number, _: caught.append(number)) for each in numbers
     }
     done = threading.Event()
     _in_flight.add(done)
     try:
+        if _exiting.is_set():  # checked after the add, so either we stop or we are waited for
+            raise BusyError("authsync is stopping.", "Try again.")
         yield
     finally:
         _in_flight.discard(done)
@@ -189,6 +209,7 @@ def _uninterrupted() -> Iterator[None]:
 
 
 def finish_rotations() -> None:
-    """For a program that rotates on other threads, before it exits."""
+    """For a program that rotates on other threads, before it exits. No more will start."""
+    _exiting.set()
     while waiting := list(_in_flight):
         waiting[0].wait()

@@ -64,8 +64,12 @@ class Trouble:
     token: str | None = None  # digest of the access token that it happened to
 
     @property
+    def is_failed_rotation(self) -> bool:
+        return self.kind in ("refresh", "store")
+
+    @property
     def sentence(self) -> str:
-        return self.message[0].upper() + self.message[1:].rstrip(".") + "."
+        return self.message[:1].upper() + self.message[1:].rstrip(".") + "."
 
 
 @dataclass(frozen=True)
@@ -84,7 +88,10 @@ class Credentials:
     trouble: Trouble | None = None
 
     def is_due(self, now: float) -> bool:
-        return self.refreshable and status.rotation_due(self.obtained_at, self.expires_at, now)
+        """Also after a rotation that failed: the server may have acted, and its grace is short."""
+        unfinished = self.trouble is not None and self.trouble.is_failed_rotation
+        late = status.rotation_due(self.obtained_at, self.expires_at, now)
+        return self.refreshable and (late or unfinished)
 
     def is_expired(self, now: float) -> bool:
         return self.expires_at is not None and now >= self.expires_at
@@ -98,10 +105,13 @@ class Credentials:
         """The current token's digest, and those before it."""
         return (self.access_token.digest(), *self.past_tokens)[:_REMEMBERED_TOKENS]
 
+    def leaving(self) -> Credentials:
+        """Of no more use, but still with the token, which is yet to be revoked."""
+        return replace(self, trouble=Trouble("ended", "it has been logged out", time.time()))
+
     def logged_out(self) -> Credentials:
         """Without the token, but still able to recognise it in a config."""
-        trouble = Trouble("ended", "it has been logged out", time.time())
-        return replace(self, access_token=Secret(""), past_tokens=self.digests, trouble=trouble)
+        return replace(self.leaving(), access_token=Secret(""), past_tokens=self.digests)
 
     def sign_in_reason(self, now: float, *, hopeful: bool = False) -> str | None:
         """Why only a person can help. The hopeful still try a token that was once rejected."""

@@ -63,6 +63,18 @@ def write_private(path: str, data: bytes) -> None:
     sync_folder(path)
 
 
+def prove_room(folder: str, size: int) -> None:
+    """Raise unless that many bytes can be written there. Even a kill leaves nothing behind."""
+    import tempfile
+
+    try:
+        make_folder(folder)
+        with tempfile.TemporaryFile(dir=folder) as file:
+            file.write(bytes(size))
+    except OSError as error:
+        raise cannot_write(folder, error) from None
+
+
 def cannot_write(path: str, error: OSError) -> FileError:
     return FileError(
         f"Cannot write {path}: {error.strerror}.", "Free some space or make it writable, and retry."
@@ -90,9 +102,13 @@ def load_record(cls: type[T], path: str) -> T | None:
 
 
 def remove(path: str) -> None:
-    for each in (path, temporary_name(path)):
-        with suppress(FileNotFoundError):
+    """The file, and what a killed write left of it."""
+    for each in (temporary_name(path), path):
+        try:
             os.unlink(each)
+        except OSError as error:
+            if os.path.lexists(each):  # a read-only disk refuses even what is not there
+                raise cannot_write(each, error) from None
 
 
 def signature(path: str) -> tuple[int, int, int] | None:
@@ -102,3 +118,9 @@ def signature(path: str) -> tuple[int, int, int] | None:
     except OSError:
         return None
     return found.st_ino, found.st_ctime_ns ^ found.st_mtime_ns << 1, found.st_size
+
+
+def inode(path: str) -> int | None:
+    """Changes when another file or folder takes the name."""
+    found = signature(path)
+    return found[0] if found else None

@@ -18,6 +18,10 @@ import keyring.errors
 SERVICE = "authsync"
 
 
+class _SeenLockedError(Exception):
+    """Found locked without a dialog, so asking again disturbs no one."""
+
+
 def _check_backend(*, may_prompt: bool) -> None:
     backend = keyring.get_keyring()
     backend = next(iter(getattr(backend, "backends", ())), backend)  # look inside a chain
@@ -29,7 +33,7 @@ def _check_backend(*, may_prompt: bool) -> None:
 
         # Asking is quick and silent, where using a locked collection would raise a dialog.
         if secretstorage.get_default_collection(secretstorage.dbus_init()).is_locked():
-            raise keyring.errors.KeyringLocked
+            raise _SeenLockedError
 
 
 def _answer(request: dict[str, Any]) -> str | None:
@@ -45,10 +49,16 @@ def _answer(request: dict[str, Any]) -> str | None:
     return None
 
 
+def _send(descriptor: int, reply: dict[str, Any]) -> None:
+    # If our parent has been killed we go on: its last requests may hold the new refresh token.
+    with suppress(OSError), open(descriptor, "w", encoding="ascii", closefd=False) as pipe:
+        pipe.write(json.dumps(reply) + "\n")
+
+
 def main() -> None:
-    replies, sys.stdout = sys.stdout, sys.stderr  # a backend that prints must not garble them
-    replies.write("{}\n")
-    replies.flush()
+    replies = os.dup(1)
+    os.dup2(2, 1)  # a backend that prints, or runs a program that does, must not garble them
+    _send(replies, {})
     for line in sys.stdin:
         request = json.loads(line)
         # If our parent is killed, no one else would end a call that hangs.
@@ -58,13 +68,14 @@ def main() -> None:
             reply = {"value": _answer(request)}
         except (keyring.errors.NoKeyringError, ImportError):
             reply = {"error": "absent"}
+        except _SeenLockedError:
+            reply = {"error": "seen-locked"}
         except keyring.errors.KeyringLocked:
             reply = {"error": "locked"}
         except Exception as error:  # noqa: BLE001 - backends raise anything; its text may be secret
             reply = {"error": type(error).__name__}
         watchdog.cancel()
-        replies.write(json.dumps(reply) + "\n")
-        replies.flush()
+        _send(replies, reply)
 
 
 if __name__ == "__main__":

@@ -22,6 +22,10 @@ _CHUNK = 1000  # Windows holds about 1,280 characters an item
 _OTHER_WAY = "or sign in with `--store file`."
 
 
+class SeenLockedError(StoreLockedError):
+    """Found locked without raising a dialog, so asking again disturbs no one."""
+
+
 class Keyring:
     """One worker process, started at the first call. Close it when done."""
 
@@ -42,9 +46,10 @@ class Keyring:
 
     def write(self, item: str, value: str) -> None:
         first, *rest = (value[start : start + _CHUNK] for start in range(0, len(value), _CHUNK))
-        for index, chunk in enumerate(rest, 1):
-            self._call("set", f"{item}/{index}", chunk)
-        self._call("set", item, f"{1 + len(rest)}:{_digest(value)}:{first}")
+        self._calls(
+            *(("set", f"{item}/{index}", chunk) for index, chunk in enumerate(rest, 1)),
+            ("set", item, f"{1 + len(rest)}:{_digest(value)}:{first}"),
+        )
 
     def delete(self, item: str) -> None:
         total = 1
@@ -57,10 +62,9 @@ class Keyring:
     def prove(self, item: str) -> None:
         """Write, read and delete. The null backend takes anything, and keeps nothing."""
         value = os.urandom(8).hex()
-        self._call("set", item, value)
-        if self._call("get", item) != value:
+        _, kept, _ = self._calls(("set", item, value), ("get", item, ""), ("delete", item, ""))
+        if kept != value:
             raise StoreAbsentError("The OS keyring keeps nothing.", f"Enable it, {_OTHER_WAY}")
-        self._call("delete", item)
 
     def close(self) -> None:
         if worker := self._worker:
@@ -71,26 +75,35 @@ class Keyring:
                 worker.stdin.close()  # type: ignore[union-attr]
 
     def _call(self, op: str, item: str, value: str = "") -> str | None:
+        return self._calls((op, item, value))[0]
+
+    def _calls(self, *calls: tuple[str, str, str]) -> list[str | None]:
+        """All are handed over at once, and the worker finishes them even if we are killed."""
         worker = self._worker or self._start()
         deadline = _PROMPT_DEADLINE if self._may_prompt else _CALL_DEADLINE
-        request = {"op": op, "item": item, "value": value, "deadline": deadline}
+        requests = (
+            json.dumps({"op": op, "item": item, "value": value, "deadline": deadline}) + "\n"
+            for op, item, value in calls
+        )
         assert worker.stdin  # noqa: S101 - it was opened as a pipe
         with suppress(OSError):  # a worker that died is noticed by its missing reply
-            worker.stdin.write(json.dumps(request) + "\n")
+            worker.stdin.write("".join(requests))
             worker.stdin.flush()
-        found: str | None = self._reply(deadline).get("value")
-        return found
+        return [self._reply(deadline).get("value") for _ in calls]
 
     def _start(self) -> subprocess.Popen[str]:
-        self._worker = worker = subprocess.Popen(
-            [sys.executable, "-P", "-m", "authsync.store.keyring_worker"],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.DEVNULL,
-            env=self._env,
-            text=True,
-            start_new_session=True,  # Ctrl-C must not stop it in the middle of a rotation
-        )
+        try:
+            self._worker = worker = subprocess.Popen(
+                [sys.executable, "-P", "-m", "authsync.store.keyring_worker"],
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.DEVNULL,
+                env=self._env,
+                text=True,
+                start_new_session=True,  # Ctrl-C must not stop it in the middle of a rotation
+            )
+        except OSError as error:
+            raise _error(f"{sys.executable}: {error.strerror}") from None
         self._replies = queue.SimpleQueue()
         threading.Thread(target=_pump, args=(worker, self._replies), daemon=True).start()
         self._reply(_START_DEADLINE)
@@ -103,6 +116,8 @@ class Keyring:
             reply: dict[str, Any] = json.loads(line) if line else {"error": "it crashed"}
         except queue.Empty:
             reply = {"error": "silent"}
+        except ValueError:
+            reply = {"error": "its answer was garbled"}
         if "error" in reply:
             self.close()
             raise _error(reply["error"])
@@ -121,8 +136,9 @@ def _error(kind: str) -> StoreError:
         return StoreAbsentError(
             "There is no OS keyring in this session.", f"Use a desktop session, {_OTHER_WAY}"
         )
-    if kind == "locked":
-        return StoreLockedError("The OS keyring is locked.", f"Unlock it, {_OTHER_WAY}")
+    if kind in ("locked", "seen-locked"):
+        locked = StoreLockedError if kind == "locked" else SeenLockedError
+        return locked("The OS keyring is locked.", f"Unlock it, {_OTHER_WAY}")
     if kind == "silent":
         return StoreLockedError(
             "The OS keyring did not answer in time.", f"Unlock or restart it, {_OTHER_WAY}"

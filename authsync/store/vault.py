@@ -13,10 +13,10 @@ import json
 import os
 from contextlib import suppress
 from dataclasses import replace
-from typing import Literal, Self
+from typing import Literal, NamedTuple, Self
 
 from authsync import status
-from authsync.errors import StoreError
+from authsync.errors import FileError, StoreError
 from authsync.model import records
 from authsync.model.credentials import Secrets, VaultRef
 from authsync.model.environment import Environment
@@ -24,7 +24,15 @@ from authsync.paths import Home
 from authsync.store import files
 from authsync.store.os_keyring import Keyring
 
-_ROOM = b" " * 32768  # JSON ignores the spaces
+FELL_BACK = "The keyring failed, so the refresh token is in a 0600 file for now."
+
+_ROOM = 32768
+_BACKEND = "PYTHON_KEYRING_BACKEND"
+
+
+class _Slot(NamedTuple):
+    secrets: Secrets
+    rotated: bool  # from the slot before it, and so of the same grant
 
 
 class Vault:
@@ -32,7 +40,10 @@ class Vault:
         self, home: Home, name: str, environment: Environment, *, may_prompt: bool = False
     ) -> None:
         self._home, self._name = home, name
-        self._keyring = Keyring(environment.keyring_variables(), may_prompt=may_prompt)
+        # The backend of the sign-in, whatever this shell says: many switch it off for pip's sake.
+        env = {k: v for k, v in environment.keyring_variables().items() if k != _BACKEND}
+        env |= {k: v for k, v in environment.keyring.items() if k == _BACKEND}
+        self._keyring = Keyring(env, may_prompt=may_prompt)
 
     def __enter__(self) -> Self:
         return self
@@ -48,81 +59,106 @@ class Vault:
     def prove(self, ref: VaultRef) -> None:
         if ref.store == "keyring":
             self._keyring.prove(f"{ref.key}/check-{os.getpid()}")
-        check = self._home.file("secrets", f"{self._name}.check-{os.getpid()}")
-        files.write_private(check, _ROOM)
-        files.remove(check)
+        files.prove_room(self._home.file("secrets"), _ROOM)
 
     def read(self, ref: VaultRef) -> Secrets | None:
         """None means that the store is open and has nothing; a locked store raises."""
-        found = None
-        with suppress(FileNotFoundError), open(self._path(ref), encoding="utf-8") as file:
-            found = self._decode(file.read(), ref)
-        if found is None and ref.store == "keyring":
-            found = self._decode(self._keyring.read(_item(ref)), ref)
-        return found
+        slot = self._slot(ref)
+        return slot.secrets if slot else None
 
     def latest(self, ref: VaultRef) -> tuple[VaultRef, Secrets | None]:
-        """Like `read`, but finds a token that a rotation saved just before it was killed."""
+        """Like `read`, but finds a token that a rotation saved just before it was killed.
+
+        Not that of a killed sign-in: it is of another grant, perhaps at another server.
+        """
         following = _next(ref)
-        if os.path.exists(self._path(following)) and (rescued := self.read(following)):
-            return following, rescued
+        slot = self._slot(following) if os.path.exists(self._path(following)) else None
+        if slot and slot.rotated:
+            return following, slot.secrets
         return ref, self.read(ref)
 
     def reserve(self, ref: VaultRef, *, prove: bool = True) -> VaultRef:
         following = _next(ref)
         if prove and ref.store == "keyring":
             self._keyring.prove(f"{ref.key}/check")
-        files.write_private(self._path(following), _ROOM)
+        files.write_private(self._path(following), b" " * _ROOM)  # JSON ignores the spaces
         return following
 
-    def fill(self, reserved: VaultRef, secrets: Secrets, *, file_allowed: bool = True) -> None:
-        data = files.encode_state({"generation": reserved.generation, **records.dump(secrets)})
+    def fill(
+        self,
+        reserved: VaultRef,
+        secrets: Secrets,
+        *,
+        file_allowed: bool = True,
+        rotated: bool = False,
+    ) -> None:
+        """Also gives back the room that is left over, for the credentials that are saved next."""
+        about = {"generation": reserved.generation, "rotated": rotated}
+        data, path = files.encode_state(about | records.dump(secrets)), self._path(reserved)
         if reserved.store == "keyring":
             try:
                 self._keyring.write(_item(reserved), data.decode().strip())
-                return
             except StoreError:
                 if not file_allowed:
+                    self.release(reserved)
                     raise
-        with open(self._path(reserved), "r+b", buffering=0) as file:
-            file.write(data)
-            os.fsync(file.fileno())
+            else:
+                with suppress(OSError):
+                    os.truncate(path, 0)
+                return
+        try:
+            with open(path, "r+b") as file:
+                file.write(data)
+                file.truncate()
+                os.fsync(file.fileno())
+        except OSError:  # deleted meanwhile, or a disk that copies on write has filled up
+            files.remove(path)
+            files.write_private(path, data)
 
     def release(self, reserved: VaultRef) -> None:
-        files.remove(self._path(reserved))
+        with suppress(FileError):  # one that stays only prompts another rotation
+            files.remove(self._path(reserved))
 
     def drop_all_but(
         self, kept: VaultRef | None, old: VaultRef | None, *, strict: bool = False
     ) -> None:
         """Clear both slots, except that of `kept`. A failing keyring matters only if `strict`."""
-        for generation in (0, 1):
-            is_kept = kept is not None and kept.generation % 2 == generation
-            if not (kept and is_kept and _is_filled(self._path(kept))):
-                files.remove(self._home.secrets(self._name, generation))
-        if old is None or old.store != "keyring":
-            return
+        in_file = kept is not None and _is_filled(self._path(kept))
+        for path in (self._home.secrets(self._name, generation) for generation in (0, 1)):
+            if not (kept and in_file and path == self._path(kept)):
+                files.remove(path)
         in_use = _item(kept) if kept and kept.store == "keyring" else None
-        if kept and in_use and _is_filled(self._path(kept)):
+        if in_use and in_file:
             return  # it has just failed, and would only make us wait again
+        refs = [ref for ref in (old, kept) if ref and ref.store == "keyring"]
+        items = {_item(each) for ref in refs for each in (ref, _next(ref))}
         with suppress(*(() if strict else (StoreError,))):
-            for item in {_item(old), _item(_next(old))} - {in_use}:
-                self._keyring.delete(str(item))
+            for item in sorted(items):
+                if item != in_use:
+                    self._keyring.delete(item)
 
     def _path(self, ref: VaultRef) -> str:
         return self._home.secrets(self._name, ref.generation)
 
-    def _decode(self, text: str | None, ref: VaultRef) -> Secrets | None:
-        try:
-            data = json.loads(text or "")
-        except ValueError:
-            return None
-        if not isinstance(data, dict):
-            return None
-        source = f"The stored secret of {self._name}"
-        status.check_format(data.pop("format", None), source)
-        if data.pop("generation", None) != ref.generation:
-            return None
-        return records.build(Secrets, data, source, f"Run `authsync authorize {self._name}`.")
+    def _slot(self, ref: VaultRef) -> _Slot | None:
+        """A damaged slot counts as empty. One that is unreadable or newer raises."""
+        found, path = None, self._path(ref)
+        with suppress(status.DamagedFileError):
+            found = _decode(status.read_state(path), ref)
+        if found is None and ref.store == "keyring" and (text := self._keyring.read(_item(ref))):
+            data = json.loads(text)  # its digest has shown it to be as we wrote it
+            status.check_format(data.pop("format"), f"The keyring's item for {self._name}")
+            found = _decode(data, ref)
+        return found
+
+
+def _decode(data: status.Json | None, ref: VaultRef) -> _Slot | None:
+    if data is None or data.pop("generation", None) != ref.generation:
+        return None
+    rotated = data.pop("rotated", False) is True
+    with suppress(FileError):
+        return _Slot(records.build(Secrets, data, "The slot"), rotated)
+    return None
 
 
 def fell_back(home: Home, name: str, ref: VaultRef | None) -> bool:
