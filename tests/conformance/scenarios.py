@@ -1,0 +1,30 @@
+"""Which scenarios of the official suite apply to authsync, and at which protocol version."""
+
+from pathlib import Path
+
+import yaml
+
+TOOLS = Path(__file__).parents[2] / ".tools"
+SUITE = TOOLS / "node_modules/@modelcontextprotocol/conformance"
+
+# How many auth scenarios each revision requires: a list that was misread must not pass as short.
+REQUIRED_AUTH = {"2025-11-25": 14, "2026-07-28": 25}
+
+# Answering a server's questions is the editor's job; the bridge only relays them.
+NOT_OURS = ("elicitation-sep1034-client-defaults", "sep-2322-client-request-state")
+
+UNSCORED = (
+    ("auth/2025-03-26-oauth-metadata-backcompat", "2025-03-26"),
+    ("auth/2025-03-26-oauth-endpoint-fallback", "2025-03-26"),
+    ("json-schema-2020-12-preservation", "2025-11-25"),
+    ("json-schema-2020-12-preservation", "2026-07-28"),
+)
+
+
+def everything():
+    found = []
+    for version, auth_count in REQUIRED_AUTH.items():
+        names = yaml.safe_load((SUITE / f"requirements/{version}.yaml").read_text())["client"]
+        assert sum(name.startswith("auth/") for name in names) == auth_count, names
+        found += [(name, version) for name in names if name not in NOT_OURS]
+    return [*found, *UNSCORED]
