@@ -68,13 +68,13 @@ def _choose(home: Home) -> str:
 
 def _sign_in(draft: Draft, args: argparse.Namespace) -> SignedIn:
     account = draft.account
-    if args.token_stdin:
-        return authorize.with_token(draft, authorize_options.personal_token())
-    secret = authorize_options.client_secret(args)
     open_browser = not (args.no_browser or args.unattended)
     prompter = prompts.TerminalPrompter(account, as_json=args.json, open_browser=open_browser)
     in_background, failure = args.background or args.unattended, None
     try:
+        secret = authorize_options.client_secret(args, account.oauth)
+        if args.token_stdin:
+            return authorize.with_token(draft, authorize_options.personal_token())
         return authorize.with_approval(draft, prompter, secret, may_prompt=output.is_interactive())
     except AuthsyncError as error:
         if in_background:  # for whoever started us, and so that hooks do not nag
@@ -94,8 +94,18 @@ def _detach(draft: Draft, args: argparse.Namespace, chosen: list[str]) -> int:
         report.note_sign_in(home, name, None)
         command = [*launch.program(), *sys.argv[1:], *chosen, "--background"]
         quiet = subprocess.DEVNULL
-        subprocess.Popen(command, stdin=quiet, stdout=quiet, stderr=quiet, start_new_session=True)
-        waiting = _await_code(home, name)
+        child = subprocess.Popen(
+            command, stdin=quiet, stdout=quiet, stderr=quiet, start_new_session=True
+        )
+        waiting = _await_code(home, name, child)
+    if waiting is None:
+        if args.json:
+            output.say_json({"event": "authorized", "ok": True, "profile": name}, one_line=True)
+        else:
+            output.say(f"{name} is signed in already: `authsync status {name}`.")
+        return 0
+    for note in waiting.get("notes", ()):
+        output.note(note)
     prompts.show_attempt(waiting, as_json=args.json)
     if not args.json:
         output.say(f"To sign in, {status.approval_step(waiting)}")
@@ -103,15 +113,22 @@ def _detach(draft: Draft, args: argparse.Namespace, chosen: list[str]) -> int:
     return 0
 
 
-def _await_code(home: Home, name: str) -> status.Json:
+def _await_code(home: Home, name: str, child: subprocess.Popen[bytes]) -> status.Json | None:
+    """None if it was approved so fast that the child has finished."""
     give_up = time.monotonic() + _CODE_PATIENCE
     while time.monotonic() < give_up:
+        ended_with = child.poll()  # first, so that whatever it wrote last is seen below
         attempt: status.Json = status.read(home)["sign_ins"].get(name) or {}
         if "error" in attempt:
             raise AuthsyncError(attempt["error"], attempt["fix"])
         if "link" in attempt:
             return attempt
+        if ended_with == 0:
+            return None
+        if ended_with is not None and not status.is_locked(home.lock(f"{name}.sign-in")):
+            break  # while it is locked, the child has lost to a sign-in whose code will do
         time.sleep(0.02)
+    child.terminate()  # or it would wait on a code that no one has seen
     raise AuthsyncError("The background sign-in gave no code.", "Run it without --detach.")
 
 

@@ -4,13 +4,11 @@ from __future__ import annotations
 
 import argparse
 import dataclasses
-import getpass
 import os
 import re
-import sys
 from dataclasses import replace
 
-from authsync.cli import options, output
+from authsync.cli import options, output, prompts
 from authsync.errors import UsageError
 from authsync.model.documents import read_text
 from authsync.model.profile import Profile
@@ -112,30 +110,29 @@ def _oauth(settings: OAuthSettings, args: argparse.Namespace) -> OAuthSettings:
     try:
         return replace(settings, **given)
     except InvalidValueError as error:
-        raise UsageError(
-            f"--{error.key.replace('_', '-')} {error.problem}.", "Correct it."
-        ) from None
+        flag = "--param" if error.key == "params" else f"--{error.key.replace('_', '-')}"
+        raise UsageError(f"{flag} {error.problem}.", "See `authsync authorize --help`.") from None
 
 
-def client_secret(args: argparse.Namespace) -> Secret | None:
-    if args.client_secret_prompt:
-        if not output.is_interactive():
-            raise UsageError("There is no terminal to ask in.", "Use `--client-secret-file`.")
-        text = getpass.getpass("Client secret: ")
-    elif args.client_secret_file:
-        text = read_text(args.client_secret_file)
-    else:
-        text = os.environ.get(SECRET_VARIABLE, "")
-    os.environ.pop(SECRET_VARIABLE, None)  # the daemon must not inherit it
+def client_secret(args: argparse.Namespace, settings: OAuthSettings) -> Secret | None:
+    text = os.environ.pop(SECRET_VARIABLE, "")  # the browser and the daemon must not inherit it
+    if args.client_secret_prompt or args.client_secret_file:
+        if not settings.client_id:
+            raise UsageError("A client secret needs its client id.", "Add `--client-id`.")
+        text = read_text(args.client_secret_file) if args.client_secret_file else _ask_secret()
+        if not text.strip():
+            raise UsageError("The client secret is empty.", "Give it, or leave the option out.")
     return Secret(text.strip()) if text.strip() else None
 
 
+def _ask_secret() -> str:
+    if not output.is_interactive():
+        raise UsageError("There is no terminal to ask in.", "Use `--client-secret-file`.")
+    return prompts.ask_hidden("Client secret: ")
+
+
 def personal_token() -> Secret:
-    if output.is_interactive():
-        text = getpass.getpass("Token: ")
-    else:
-        raw = sys.stdin.buffer.read(1 << 17)
-        text = raw.decode("utf-16" if raw.startswith(b"\xff\xfe") else "utf-8-sig", "replace")
+    text = prompts.ask_hidden("Token: ") if output.is_interactive() else prompts.read_stdin()
     token = usable_token(re.sub(r"(?i)^bearer\s+", "", text.strip()))
     if token is None:
         problem = "is not one word of ASCII" if text.strip() else "is empty"

@@ -4,10 +4,9 @@ from __future__ import annotations
 
 import argparse
 import json
-import sys
 
 from authsync import results
-from authsync.cli import options, output
+from authsync.cli import options, output, prompts
 from authsync.errors import UsageError
 from authsync.flows import account as accounts
 from authsync.flows import calls
@@ -27,10 +26,13 @@ def run(args: argparse.Namespace, home: Home) -> int:
     if not 0 < args.timeout <= 86400:
         raise UsageError("--timeout is out of range.", "Give seconds, up to 86400.")
     account = accounts.load(home, args.name)
-    arguments = options.json_object(sys.stdin.read() if args.arguments == "-" else args.arguments)
+    text = prompts.read_stdin() if args.arguments == "-" else args.arguments
+    arguments = options.json_object(text)
     outcome = calls.call(account, args.tool, arguments, deadline=args.timeout)
     if args.json:
         output.say_json(outcome.result)
     else:
         output.say_data(results.text_of(outcome.result) or json.dumps(outcome.result, indent=2))
+    if outcome.renewed:
+        output.note(f"authsync: {calls.RENEWED}")
     return int(outcome.failed)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import getpass
 import io
 import os
 import sys
@@ -10,11 +11,28 @@ import time
 from contextlib import suppress
 
 from authsync.cli import output
-from authsync.errors import AuthsyncError
+from authsync.errors import AuthsyncError, UsageError
 from authsync.flows import report
 from authsync.flows.account import Account
 from authsync.model.records import Json
+from authsync.remote.http import MESSAGE_LIMIT
 from authsync.remote.oauth.device import DeviceCode
+
+
+def ask_hidden(question: str) -> str:
+    try:
+        return getpass.getpass(question)
+    except EOFError:
+        return ""
+
+
+def read_stdin() -> str:
+    """PowerShell pipes UTF-16, or UTF-8 with a mark."""
+    raw = sys.stdin.buffer.read(MESSAGE_LIMIT) if sys.stdin else b""
+    try:
+        return raw.decode("utf-16" if raw.startswith(b"\xff\xfe") else "utf-8-sig")
+    except UnicodeDecodeError:
+        raise UsageError("The text on stdin is not UTF-8.", "Convert it and try again.") from None
 
 
 def show_attempt(attempt: Json, *, as_json: bool) -> None:
@@ -45,8 +63,10 @@ class TerminalPrompter:
         self._expires_at = 0.0
         self._typed = ""
         self._input_ended = False
+        self._notes: list[str] = []  # in the background, only the parent can pass them on
 
     def note(self, message: str) -> None:
+        self._notes.append(message)
         output.note(message)
 
     def show_code(self, code: DeviceCode) -> None:
@@ -67,7 +87,9 @@ class TerminalPrompter:
     def _announce(self, attempt: Json) -> None:
         self.was_shown = True
         with suppress(AuthsyncError):
-            report.note_sign_in(self._account.home, self._account.name, attempt)
+            report.note_sign_in(
+                self._account.home, self._account.name, attempt | {"notes": self._notes}
+            )
         show_attempt(attempt, as_json=self._as_json)
         if self._open_browser and _has_browser():
             threading.Thread(target=_open, args=(attempt["link"],), daemon=True).start()

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import signal
+import threading
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
@@ -78,9 +80,14 @@ def with_approval(
 ) -> SignedIn:
     account = draft.account
     with Vault(account.home, account.name, account.environment, may_prompt=may_prompt) as vault:
-        ref = _proven_store(account, vault, prompter)
+        request = _request(account, vault, client_secret)
+        ref = _proven_store(account, vault)
+        if ref.store == "file" and account.profile.store != "file":
+            folder = account.home.file("secrets")
+            notice = f"There is no OS keyring here, so secrets go in a 0600 file in {folder}."
+            request = replace(request, notices=(notice,))
         try:
-            approval = consent.obtain(account, _request(account, vault, client_secret), prompter)
+            approval = consent.obtain(account, request, prompter)
         except NoClientError as error:
             error.fix = account.preset.sign_in_help or error.fix
             raise
@@ -95,7 +102,7 @@ def with_approval(
     return signed_in
 
 
-def _proven_store(account: Account, vault: Vault, prompter: Prompter) -> VaultRef:
+def _proven_store(account: Account, vault: Vault) -> VaultRef:
     if account.profile.store != "file":
         try:
             vault.prove(ref := vault.blank_ref("keyring"))
@@ -103,8 +110,6 @@ def _proven_store(account: Account, vault: Vault, prompter: Prompter) -> VaultRe
         except StoreAbsentError:
             if account.profile.store == "keyring":
                 raise
-        folder = account.home.file("secrets")
-        prompter.note(f"There is no OS keyring here, so secrets go in a 0600 file in {folder}.")
     vault.prove(ref := vault.blank_ref("file"))
     return ref
 
@@ -133,13 +138,22 @@ def _request(account: Account, vault: Vault, client_secret: Secret | None) -> co
         with suppress(StoreError):
             secrets = vault.read(earlier.vault)
     # A step-up asks for the old scopes as well, or it would trade one failure for another.
-    extra = (*earlier.scopes, *earlier.wanted_scopes) if earlier.wanted_scopes else ()
+    stepping_up = earlier.wanted_scopes and not _chose_scopes_anew(account)
+    extra = (*earlier.scopes, *earlier.wanted_scopes) if stepping_up else ()
     return replace(
         request,
         extra_scopes=extra,
         earlier=earlier.grant,
         earlier_secret=secrets.client_secret if secrets else None,
     )
+
+
+def _chose_scopes_anew(account: Account) -> bool:
+    """A person who asks for less must get less, whatever the server once wanted."""
+    if account.name not in profiles.names(account.home):
+        return True
+    saved, chosen = profiles.load(account.home, account.name), account.profile
+    return (saved.oauth.scopes, saved.scope_preset) != (chosen.oauth.scopes, chosen.scope_preset)
 
 
 def _credentials(account: Account, approval: Approval) -> Credentials:
@@ -180,7 +194,8 @@ def _commit(
     """The credentials file is written last: until it is, the old sign-in stands whole."""
     account = draft.account
     home, name = account.home, account.name
-    with account.lock(timeout=300):  # an approval must not be thrown away for a busy lock
+    # The timeout is long because an approval must not be thrown away for a busy lock.
+    with account.lock(timeout=300), _ctrl_c_put_off():
         earlier = _earlier(account)
         old = earlier.vault if earlier else None
         files.save_record(home.environment(name), account.environment)
@@ -196,14 +211,30 @@ def _commit(
         )
         account.save(credentials)
         vault.drop_all_but(new, old)
-    if not earlier or earlier.who != credentials.who:
-        snapshots.remove(home, name)  # what one account may do says nothing about another
-    report.publish(home, [name])
+        if not earlier or earlier.who != credentials.who:
+            snapshots.remove(home, name)  # what one account may do says nothing about another
+        report.publish(home, [name])
     signed_in = SignedIn(account, credentials, [*dispossessed, name])
     if fell_back(home, name, new):
         signed_in.notes.append("The keyring failed just now; the secrets are in a 0600 file.")
     signed_in.notes += project.match_token(account)
     return signed_in
+
+
+@contextmanager
+def _ctrl_c_put_off() -> Iterator[None]:
+    """A sign-in is several files, and must be saved whole or not at all."""
+    if threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    caught: list[int] = []
+    before = signal.signal(signal.SIGINT, lambda number, _: caught.append(number))
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, before)
+    if caught:
+        signal.raise_signal(signal.SIGINT)
 
 
 def survey(signed_in: SignedIn) -> Verdict:

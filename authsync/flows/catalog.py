@@ -9,6 +9,7 @@ from urllib.parse import urlencode
 from authsync import results
 from authsync.errors import RejectedError, RemoteError
 from authsync.flows.bearer import Bearer
+from authsync.model import urls
 from authsync.model.preset import Catalog
 from authsync.model.records import Json
 from authsync.model.snapshot import MAX_ACTIONS, Snapshot
@@ -29,10 +30,11 @@ def fetch(
         raise reply.no_verdict()
     body = reply.json()
     table = body if isinstance(body, dict) else {}
-    is_delta = any(table.get(key) not in (None, False) for key in catalog.delta_markers)
+    marked = any(table.get(key) not in (None, False) for key in catalog.delta_markers)
+    is_delta = marked and etag is not None  # without an ETag, we asked for the whole
     rows = _rows(body, catalog)
-    if rows is None and not (is_delta and etag):
-        raise RemoteError(f"{plain(reply.url)} answered with no catalog.", "Try again later.")
+    if rows is None and not is_delta:
+        raise RemoteError(f"{urls.shown(reply.url)} answered with no catalog.", "Try again later.")
     actions = _merge(known if is_delta else {}, rows or [], table, catalog)
     if len(actions) > MAX_ACTIONS:
         raise RemoteError("The catalog is over the limit of 100,000 actions.", "Tell its operator.")

@@ -39,17 +39,37 @@ def draft(home: Home, target: str | None, name: str | None, preset: str | None) 
         target, preset = None, target
     source = presets.locate(preset) if preset else None
     loaded = presets.load(source) if source else None
-    if target and is_name(target):
-        url, name = profiles.load(home, target).url, name or target
-    elif target or (loaded and loaded.url):
-        url = urls.server_url(target or (loaded and loaded.url) or "")
-    elif name and name in known:
+    model = profiles.load(home, target) if target and is_name(target) else None
+    if model:
+        url, name = model.url, name or target
+    elif not target and name in known:
         url = known[name].url
+    elif given := target or (loaded and loaded.url):
+        url = urls.server_url(given)
     else:
         raise UsageError("No server was named.", "Run `authsync authorize URL`.")
     name = check_name(name) if name is not None else _default_name(url, loaded, known)
-    profile = _existing(home, name, url) or _new(url, known)
-    if source and loaded:
+    profile = _existing(home, name, url)
+    if profile is None and model and target:
+        return _second_account(home, name, target, model, source)
+    profile = profile or _new(url, known)
+    return _with_preset(home, name, profile, source)
+
+
+def _second_account(home: Home, name: str, first: str, model: Profile, source: str | None) -> Draft:
+    """It needs all that the first needed to reach the server, and none of its own choices."""
+    profile = Profile(
+        model.url, model.preset, cache_copies=False, ca_file=model.ca_file, oauth=model.oauth
+    )
+    if source is None and model.preset and os.path.exists(copy := home.preset_copy(first)):
+        account = Account(home, name, profile, presets.load(copy), Environment.capture())
+        return Draft(account, copy)
+    return _with_preset(home, name, profile, source)
+
+
+def _with_preset(home: Home, name: str, profile: Profile, source: str | None) -> Draft:
+    if source:
+        loaded = presets.load(source)
         built_in = source in presets.built_in().values()
         profile = replace(profile, preset=loaded.name if built_in else source)
     else:
@@ -64,7 +84,7 @@ def _readable_profiles(home: Home) -> Iterator[tuple[str, Profile]]:
 
 
 def _default_name(url: str, preset: Preset | None, known: dict[str, Profile]) -> str:
-    name = preset.name if preset else urls.default_name(url)
+    name = preset.name if preset else presets.built_in_for(url) or urls.default_name(url)
     on_url = [each for each, profile in known.items() if urls.same(profile.url, url)]
     if len(on_url) > 1 and name not in on_url:
         raise UsageError(f"{', '.join(on_url)} are all on that URL.", "Choose one with `--name`.")
@@ -121,13 +141,12 @@ def suggestions(home: Home) -> dict[str, str]:
         servers = parsed.data.get(host.config.servers) if parsed else None
         for entry in servers.values() if isinstance(servers, dict) else ():
             url = reading.url_of(entry, host.config) if isinstance(entry, dict) else None
-            # A query often holds a key, which must not be shown, and makes sign-in needless.
-            if (
-                url
-                and "?" not in url
-                and not urls.problem(url)
-                and urls.canonical(url) not in known_urls
-            ):
+            if url and _can_be_offered(url) and urls.canonical(url) not in known_urls:
                 known_urls.add(urls.canonical(url))
                 found[url] = f"in {host.name}"
     return found
+
+
+def _can_be_offered(url: str) -> bool:
+    """Not with a placeholder, nor with a query, which often holds a key that must not be shown."""
+    return not set("?${") & set(url) and not urls.problem(url)

@@ -16,6 +16,7 @@ from authsync.errors import (
     UnreachableError,
 )
 from authsync.flows.account import Account
+from authsync.model import urls
 from authsync.model.credentials import Grant
 from authsync.model.secret import Secret
 from authsync.model.settings import OAuthSettings
@@ -27,6 +28,13 @@ from authsync.remote.oauth.device import DeviceCode
 from authsync.remote.oauth.discovery import Server
 from authsync.remote.oauth.registration import NoClientError
 from authsync.remote.oauth.wire import Caller, Form, Tokens
+
+# The next step after an OAuth error that is about what we asked for, whichever flow met it.
+_FIXES = {
+    "invalid_target": "Leave out the `resource` parameter with `--no-resource`.",
+    "invalid_scope": "Choose the scopes with `--scope`, or try `--no-offline-access`.",
+    "invalid_client": "Check `--client-id`, and give its secret with `--client-secret-prompt`.",
+}
 
 
 class Prompter(Protocol):
@@ -46,6 +54,7 @@ class Request:
     client_secret: Secret | None = None
     earlier: Grant | None = None  # its registration may serve again
     earlier_secret: Secret | None = None
+    notices: tuple[str, ...] = ()  # to be read before approving, but not before an error
 
 
 @dataclass(frozen=True)
@@ -65,14 +74,11 @@ def obtain(account: Account, request: Request, prompter: Prompter) -> Approval:
     with Http(account.network) as http:
         asked = _knock(http, account) if settings.discovery else None
         server = discovery.discover(http, account.url, settings, asked)
-        attempt = _Attempt(http, account, server, request, prompter)
         try:
-            return attempt.run(settings)
+            return _Attempt(http, account, server, request, prompter).run(settings)
         except OAuthError as error:
-            if not (settings.send_resource and grants.refuses_resource(error)):
-                raise
-        prompter.note("The server refuses the `resource` parameter; trying once without it.")
-        return attempt.run(replace(settings, send_resource=False))
+            error.fix = _FIXES.get(error.code) or error.fix or "Run the command again to retry."
+            raise
 
 
 def _knock(http: Http, account: Account) -> dict[str, str] | None:
@@ -102,6 +108,17 @@ class _Attempt:
     prompter: Prompter
 
     def run(self, settings: OAuthSettings) -> Approval:
+        if not self._given_client(settings):
+            registration.require_endpoint(self.server)  # no flow can do without a client
+        try:
+            return self._by_any_flow(settings)
+        except OAuthError as error:
+            if not (settings.send_resource and grants.refuses_resource(error)):
+                raise
+        self.prompter.note("The server refuses the `resource` parameter; trying once without it.")
+        return self._by_any_flow(replace(settings, send_resource=False))
+
+    def _by_any_flow(self, settings: OAuthSettings) -> Approval:
         if settings.flow == "browser":
             return self._by_browser(settings)
         try:
@@ -111,6 +128,10 @@ class _Attempt:
                 raise
             self.prompter.note(f"{error.message} Using the browser flow.")
         return self._by_browser(settings)
+
+    def _give_notices(self) -> None:
+        for notice in self.request.notices:
+            self.prompter.note(notice)
 
     def _scopes(self, settings: OAuthSettings) -> tuple[str, ...]:
         given = self.request.scopes
@@ -138,17 +159,23 @@ class _Attempt:
     def _given_client(self, settings: OAuthSettings) -> Caller | None:
         earlier, secret = self.request.earlier, self.request.client_secret
         if earlier and earlier.client.id == settings.client_id:
-            if earlier.issuer != self.server.issuer:
+            if not self._is_server_of(earlier):
                 raise RemoteError(
                     f"The client id of {self.account.name} is from another authorization server.",
-                    "Register with the new one, and give that id with `--client-id`.",
+                    "Give one from the new server with `--client-id`, or start afresh with"
+                    f" `authsync logout {self.account.name}`.",
                 )
             secret = secret or self.request.earlier_secret
         return registration.given_client(self.server, settings, secret)
 
+    def _is_server_of(self, earlier: Grant) -> bool:
+        """Metadata can claim any issuer, so a stored secret is bound to its endpoint as well."""
+        then, now = map(urls.origin, (earlier.token_endpoint, self.server.token_endpoint))
+        return earlier.issuer == self.server.issuer and then == now
+
     def _earlier_registration(self) -> Caller | None:
         earlier = self.request.earlier
-        if not earlier or earlier.issuer != self.server.issuer or self.request.extra_scopes:
+        if not earlier or not self._is_server_of(earlier) or self.request.extra_scopes:
             return None
         client = earlier.client
         current = client.registered_for == "device" and (client.expires_at or 1e18) > time.time()
@@ -162,6 +189,7 @@ class _Attempt:
                 "Use `--flow browser`, or name its endpoint with `--device-endpoint`.",
             )
         caller, code = self._request_code(endpoint, settings)
+        self._give_notices()
         self.prompter.show_code(code)
         resource = self._resource(settings)
         tokens = device.wait_for_approval(
@@ -199,6 +227,7 @@ class _Attempt:
             caller = self._given_client(settings) or registration.register(
                 self.http, self.server, self._scopes(settings), trip.redirect_uri
             )
+            self._give_notices()
             self.prompter.show_link(trip.url(endpoint, caller.client.id, self._form(settings)))
             form = {**trip.wait(self.prompter.pasted, self.prompter.note)}
         form["resource"] = self._resource(settings)

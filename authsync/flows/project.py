@@ -7,11 +7,12 @@ from contextlib import suppress
 from dataclasses import replace
 
 from authsync import results
-from authsync.errors import AuthsyncError, RemoteError, UsageError
+from authsync.errors import AuthsyncError, RemoteError, SignInNeededError, UsageError
 from authsync.flows import choices, rotate, snapshot, sync
 from authsync.flows.account import Account
 from authsync.model import claims
 from authsync.model.preset import Project
+from authsync.model.secret import Secret
 from authsync.remote.http import Http
 from authsync.remote.oauth.wire import usable_token
 from authsync.text import plain
@@ -73,12 +74,22 @@ def _switch_token(account: Account, rules: Project, project: str) -> None:
         reply = http.request("POST", url, headers, body.encode(), deadline=_SWITCH_DEADLINE)
         if reply.is_outage:
             raise reply.no_verdict()
+        if reply.status == 401:
+            raise SignInNeededError(account.name, "the server rejects the token")
         offered = (results.dig(reply.json(), key) for key in rules.switch_token_keys)
         token = next(filter(None, map(usable_token, offered)), None)
-        if reply.status >= 300 or token is None:
+        if reply.status >= 300 or token is None or not _is_for(project, token, rules):
             raise RemoteError(
                 f"The server gave no token for project {project} (HTTP {reply.status}).",
                 "Check the id, and that this account belongs to that project.",
             )
         if token != held.access_token:
             account.save(replace(held, access_token=token, past_tokens=held.digests))
+
+
+def _is_for(project: str, token: Secret, rules: Project) -> bool:
+    """It is about to replace a token that works, so it must be the kind that was asked for."""
+    claimed = claims.decode(token)
+    return str(claimed.get(rules.claim or "", project)) == project and all(
+        claimed.get(key) == value for key, value in rules.switch_claims.items()
+    )

@@ -8,7 +8,13 @@ from typing import Any
 
 from authsync.model import urls
 from authsync.model.records import InvalidValueError
-from authsync.model.settings import HookSettings, OAuthSettings, Probe, check_header
+from authsync.model.settings import (
+    HookSettings,
+    OAuthSettings,
+    Probe,
+    check_header,
+    check_reference,
+)
 from authsync.paths import is_name
 
 
@@ -47,6 +53,10 @@ class Catalog:
     clear_cache_url: str | None = None
     rules: tuple[CatalogRule, ...] = ()
 
+    def __post_init__(self) -> None:
+        check_reference("url", self.url)
+        check_reference("clear_cache_url", self.clear_cache_url)
+
 
 @dataclass(frozen=True)
 class Steps:
@@ -72,11 +82,13 @@ class Project:
     switch_url: str | None = None
     switch_field: str = "project_id"
     switch_token_keys: tuple[str, ...] = ("access_token",)
+    switch_claims: dict[str, str] = field(default_factory=dict)
     switch_action: str | None = None
     switch_params: tuple[str, ...] = ("project_id",)
 
     def __post_init__(self) -> None:
         check_header("header", self.header)
+        check_reference("switch_url", self.switch_url)
         try:
             re.compile(self.pattern)
         except re.error as error:
@@ -109,6 +121,7 @@ class Preset:
             raise InvalidValueError("name", "must be letters, digits, '-' and '_'")
         if self.url is not None and (reason := urls.problem(self.url)):
             raise InvalidValueError("url", reason)
+        check_reference("usage_url", self.usage_url)
         if self.default_scope_preset not in (None, *self.scope_presets):
             raise InvalidValueError("default_scope_preset", "must name one of [scope_presets]")
         if self.hooks.usage_log or self.hooks.usage_upload:

@@ -6,6 +6,7 @@ import re
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
+from authsync.model import urls
 from authsync.model.records import InvalidValueError
 
 Flow = Literal["auto", "device", "browser"]
@@ -16,6 +17,11 @@ HookFeature = Literal[
 _HEADER_NAME = r"[!#$%&'*+.^_`|~0-9A-Za-z-]+"
 _SECRET_HEADER = r"(?i)authorization|cookie|api-?_?key|token|secret|password"
 _RESERVED_HEADER = r"(?i)host|content-length|transfer-encoding|mcp-.*"
+# Sent by authsync itself, from a setting of their own or as part of the protocol.
+_OWN_PARAMS = (
+    "client_id|client_secret|scope|resource|audience|redirect_uri|response_type|state"
+    "|code_challenge|code_challenge_method"
+)
 
 
 def is_secret_header(name: str) -> bool:
@@ -29,6 +35,12 @@ def check_header(key: str, name: str, value: str = "") -> None:
         raise InvalidValueError(key, "would hold a secret; use --token-stdin for tokens")
     if not (value.isascii() and value.isprintable()):
         raise InvalidValueError(key, "must be one line of ASCII text")
+
+
+def check_reference(key: str, reference: str | None) -> None:
+    """A URL, or one relative to the server's."""
+    if reference and (reason := urls.problem(urls.join("https://server.example/mcp", reference))):
+        raise InvalidValueError(key, reason)
 
 
 @dataclass(frozen=True)
@@ -63,6 +75,18 @@ class OAuthSettings:
             raise InvalidValueError("token_scheme", "must be one word, such as Bearer")
         if not 0 <= self.poll_floor <= 300:
             raise InvalidValueError("poll_floor", "must be between 0 and 300 seconds")
+        for key, value in vars(self).items():
+            if not str(value).isprintable():
+                raise InvalidValueError(key, "must be one line of text")
+            if key.endswith("_endpoint") or key == "verification_uri":
+                check_reference(key, value)
+        if self.redirect_uri and (reason := urls.problem(self.redirect_uri)):
+            raise InvalidValueError("redirect_uri", reason)
+        if self.client_metadata_url and not re.match(r"https://[^/]+/.", self.client_metadata_url):
+            raise InvalidValueError("client_metadata_url", "must be an https URL with a path")
+        for name in self.params:
+            if re.fullmatch(_OWN_PARAMS, name):
+                raise InvalidValueError("params", f"cannot set {name}, which authsync sends itself")
 
 
 @dataclass(frozen=True)

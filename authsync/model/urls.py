@@ -4,17 +4,17 @@ from __future__ import annotations
 
 import functools
 import re
-from urllib.parse import urlsplit
+from urllib.parse import urljoin, urlsplit
 
 from authsync.errors import UsageError
 from authsync.text import plain
 
 _DEFAULT_PORTS = {"http": 80, "https": 443}
+_LOOPBACK = r"localhost|::1|127(\.(25[0-5]|(2[0-4]|1[0-9]|[1-9]?)[0-9])){3}"
 
 
 def is_loopback(url: str) -> bool:
-    host = urlsplit(url).hostname or ""
-    return host in ("localhost", "::1") or bool(re.fullmatch(r"127(\.\d{1,3}){3}", host))
+    return bool(re.fullmatch(_LOOPBACK, urlsplit(url).hostname or ""))
 
 
 def problem(url: str) -> str | None:
@@ -39,10 +39,26 @@ def server_url(given: str) -> str:
     """Check a URL that a person typed. The path stays as it is: to a server, a slash matters."""
     given = given.strip()
     if reason := problem(given):
-        example = given if "://" not in given and "@" not in given else "server.example/mcp"
-        raise UsageError(f"{plain(given)} {reason}.", f"Give a URL like https://{plain(example)}")
+        lacks_only_scheme = re.fullmatch(r"\w[\w.-]*(:\d+)?(/[\w./-]*)?", given)
+        example = f"https://{given if lacks_only_scheme else 'server.example/mcp'}"
+        if is_loopback(example):
+            example = example.replace("https", "http", 1)
+        raise UsageError(f"{shown(given)} {reason}.", f"Give a URL like {plain(example)}")
     parts = urlsplit(given)
     return parts._replace(netloc=parts.netloc.lower(), fragment="").geturl()
+
+
+def join(base: str, reference: str) -> str:
+    """Resolve a setting against a server's URL, whose trailing slash must make no difference."""
+    try:
+        return urljoin(canonical(base), reference)
+    except ValueError:
+        return reference  # `problem` will say what is wrong with it
+
+
+def shown(url: str) -> str:
+    """For a message: without the query, which often holds a key."""
+    return plain(url.partition("?")[0])
 
 
 def origin(url: str) -> str:

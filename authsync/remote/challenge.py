@@ -17,7 +17,7 @@ def parse(header: str) -> dict[str, str]:
             parameters = challenges.setdefault(name, {})
         elif parameters is not None:
             parameters.setdefault(name, bare if quoted is None else re.sub(r"\\(.)", r"\1", quoted))
-    return challenges.get("bearer") or next(iter(challenges.values()), {})
+    return challenges.get("bearer", next(iter(challenges.values()), {}))
 
 
 def scopes(value: object) -> tuple[str, ...]:

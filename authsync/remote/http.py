@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import functools
-import json
 import os
 import socket
 import ssl
 import threading
+import weakref
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
@@ -20,6 +20,7 @@ from authsync import __version__
 from authsync.errors import RemoteError, UnreachableError
 from authsync.model import urls
 from authsync.model.environment import CA_FILES, Network
+from authsync.remote import bodies
 from authsync.remote.proxies import proxy_for
 from authsync.text import plain
 
@@ -45,20 +46,17 @@ class Reply:
 
     def json(self) -> Any:
         """None if the body is not JSON."""
-        try:
-            return json.loads(self.body)
-        except (ValueError, RecursionError):
-            return None
+        return bodies.parse_json(self.body, self.url)
 
     @property
     def is_outage(self) -> bool:
         return self.status >= 500 or self.status in (408, 429)
 
-    def no_verdict(self) -> UnreachableError:
+    def no_verdict(self, said: str = "") -> UnreachableError:
         wait = self.headers.get("retry-after", "")
         page = " with a web page" if "html" in self.headers.get("content-type", "") else ""
         return UnreachableError(
-            f"{plain(self.url)} answered HTTP {self.status}{page}.",
+            f"{urls.shown(self.url)} answered HTTP {self.status}{page}{said and f' ({said})'}.",
             status=self.status,
             retry_after=min(float(wait), 3600) if wait.isascii() and wait.isdigit() else 0,
         )
@@ -74,22 +72,16 @@ class Stream:
         self._response = response
 
     def chunks(self) -> Iterator[bytes]:
-        if "," in self.headers.get("content-encoding", ""):  # each layer can swell a thousandfold
-            raise UnreachableError(f"{plain(self.url)} sent a body compressed more than once.")
-        return self._response.iter_bytes()
+        encoding = self.headers.get("content-encoding", "")
+        return bodies.unpacked(self._response.iter_raw(), encoding, self.url)
 
     def read(self, limit: int) -> Reply:
         body = bytearray()
         for chunk in self.chunks():
             body += chunk
             if len(body) > limit:
-                raise too_large(self.url, limit)
+                raise bodies.too_large(self.url, limit)
         return Reply(self.url, self.status, self.headers, bytes(body))
-
-
-def too_large(url: str, limit: int) -> UnreachableError:
-    message = f"{plain(url)} sent a reply over the limit of {limit >> 20} MiB."
-    return UnreachableError(message, "Tell the server's operator.")
 
 
 class Http:
@@ -99,6 +91,7 @@ class Http:
         self._network = network
         self._transports: dict[str, httpx.HTTPTransport] = {}
         self._sockets: list[socket.socket] = []
+        self._given_up: weakref.WeakSet[threading.Thread] = weakref.WeakSet()
 
     def __enter__(self) -> Self:
         return self
@@ -130,8 +123,9 @@ class Http:
         thread.start()
         thread.join(seconds)
         if not outcome:
+            self._given_up.add(thread)
             self.abort()
-            raise UnreachableError(f"{plain(url)} did not answer within {seconds:g} s.")
+            raise UnreachableError(f"{urls.shown(url)} did not answer within {seconds:g} s.")
         if len(outcome) > 1:
             raise outcome[1]
         result: T = outcome[0]
@@ -169,48 +163,63 @@ class Http:
                 finally:
                     response.close()
                 public = body is None and "Authorization" not in headers
-                url = _redirect(url, response.headers["location"], public=public)
+                url = _redirect(url, response, public=public)
         except (httpx.HTTPError, httpx.InvalidURL, httpx.StreamError, OSError) as error:
-            raise _unreachable(url, error) from None
-        raise UnreachableError(f"{plain(url)} redirects too often.")
+            raise _unreachable(url, error, self._network) from None
+        raise UnreachableError(f"{urls.shown(url)} redirects too often.")
 
     def _send(
         self, method: str, url: str, headers: Headers, body: bytes | None, idle: float
     ) -> httpx.Response:
         if reason := urls.problem(url):
-            raise RemoteError(f"{plain(url)} {reason}.", "Nothing was sent there.")
-        timeout = {"connect": DEADLINE, "write": idle, "read": idle, "pool": DEADLINE}
-        request = httpx.Request(
-            method,
-            url,
-            headers={**_OUR_HEADERS, **headers},
-            content=body,
-            extensions={"timeout": timeout, "trace": self._note_socket},
-        )
+            raise RemoteError(f"{urls.shown(url)} {reason}.", "Nothing was sent there.")
         origin = urls.origin(url)
         if origin not in self._transports:
             self._transports[origin] = _transport(url, self._network)
-        return self._transports[origin].handle_request(request)
+        self._stop_if_given_up()
+        timeout = {"connect": DEADLINE, "write": idle, "read": idle, "pool": DEADLINE}
+        try:
+            request = httpx.Request(
+                method,
+                url,
+                headers={**_OUR_HEADERS, **headers},
+                content=body,
+                extensions={"timeout": timeout, "trace": self._trace},
+            )
+            return self._transports[origin].handle_request(request)
+        except UnicodeError:
+            raise httpx.InvalidURL("that is not a valid host name") from None
+        except Exception as error:
+            if type(error).__module__.startswith("socksio"):  # httpx lets these through
+                raise httpx.ProxyError("it does not speak SOCKS5") from None
+            raise
 
-    def _note_socket(self, event: str, info: dict[str, Any]) -> None:
+    def _trace(self, event: str, info: dict[str, Any]) -> None:
         if event.endswith(("connect_tcp.complete", "start_tls.complete")):
             still_open = [each for each in self._sockets if each.fileno() >= 0]
             self._sockets = [*still_open, info["return_value"].get_extra_info("socket")]
+        elif event.endswith("send_request_headers.started"):
+            self._stop_if_given_up()
+
+    def _stop_if_given_up(self) -> None:
+        """After slow DNS, a refresh token must not go out when no one waits for the reply."""
+        if threading.current_thread() in self._given_up:
+            raise TimeoutError
 
 
-def _redirect(url: str, location: str, *, public: bool) -> str:
-    try:
-        target = urljoin(url, location)
-    except ValueError:
-        target = location
+def _redirect(url: str, response: httpx.Response, *, public: bool) -> str:
+    target = response.headers["location"]
+    with suppress(ValueError):
+        target = urljoin(url, target)
     if urls.problem(target) is None:
         if urls.origin(target) == urls.origin(url):
             return target
         if public and (urls.is_loopback(url) or not urls.is_loopback(target)):
             return target
     raise UnreachableError(
-        f"{plain(url)} redirects to another origin, {plain(target.partition('?')[0])}.",
+        f"{urls.shown(url)} redirects to another origin, {urls.shown(target)}.",
         "Nothing was sent there. If the server has moved, sign in with its new URL.",
+        status=response.status_code,
     )
 
 
@@ -261,9 +270,9 @@ def _context(ca_files: tuple[str, ...], ca_folder: str | None) -> ssl.SSLContext
     return context
 
 
-def _unreachable(url: str, error: Exception) -> UnreachableError:
-    place, cause = plain(url.partition("?")[0]), plain(error).rstrip(".")
-    if "CERTIFICATE_VERIFY_FAILED" in cause or "certificate" in cause.lower():
+def _unreachable(url: str, error: Exception, network: Network) -> UnreachableError:
+    place, cause = urls.shown(url), plain(error).rstrip(".")
+    if "certificate" in cause.lower():
         return UnreachableError(
             f"The TLS certificate of {place} is not trusted: {cause}.",
             "If your company has its own CA, name it with `--ca-file` or SSL_CERT_FILE.",
@@ -271,7 +280,12 @@ def _unreachable(url: str, error: Exception) -> UnreachableError:
     if isinstance(error, httpx.TimeoutException):
         cause = "it timed out"
     elif isinstance(error, httpx.ProxyError):
-        cause = f"the proxy refused ({cause})"
+        return UnreachableError(
+            f"Cannot reach {place}: the proxy refused ({cause}).",
+            "Check HTTPS_PROXY, ALL_PROXY and NO_PROXY.",
+        )
     elif isinstance(error, httpx.LocalProtocolError):
         cause = "a header is not valid"  # the library's own words would quote it
+    if proxy := proxy_for(url, network.variables):  # or its failure would pass for the server's
+        place += f" through the proxy {plain(proxy.rpartition('@')[2])}"
     return UnreachableError(f"Cannot reach {place}: {cause or type(error).__name__}.")

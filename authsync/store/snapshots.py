@@ -19,8 +19,15 @@ def load(home: Home, name: str) -> Snapshot | None:
         snapshot = files.load_record(Snapshot, home.snapshot(name))
     except status.DamagedFileError:
         return None
-    whole = snapshot and all(isinstance(row, dict) and "action" in row for row in snapshot.actions)
-    return snapshot if whole else None
+    return snapshot if snapshot and all(map(_is_action, snapshot.actions)) else None
+
+
+def _is_action(row: object) -> bool:
+    return (
+        isinstance(row, dict)
+        and all(isinstance(row.get(key), str) for key in ("action", "summary"))
+        and all(isinstance(row.get(key, ""), bool | None) for key in ("read_only", "destructive"))
+    )
 
 
 def summary(home: Home, name: str) -> SnapshotSummary | None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 import json
 import time
@@ -33,7 +34,7 @@ _TELL_OPERATOR = "Tell the server's operator."
 class Transport(Protocol):
     url: str
 
-    def send(self, http: Http, message: Json) -> Iterator[Json]: ...
+    def send(self, http: Http, message: Json, *, may_renew: bool = True) -> Iterator[Json]: ...
     def close(self, http: Http) -> None: ...
 
 
@@ -61,13 +62,16 @@ class Client:
         self._transport.close(self._http)
 
     def connect(self) -> None:
-        """Servers of the session era refuse the stateless hello in many ways, even with a 401."""
+        """Servers of the session era refuse the stateless hello in many ways, even with a 401.
+
+        So that 401 must not cost a rotation, nor count against the token, until `initialize`
+        has been refused as well.
+        """
         if self.is_stateless is not None:
             return
-        refusal = None
+        refusal: RemoteError | None = None
         try:
-            if self._discover():
-                self.is_stateless = True
+            if self._discover(may_renew=False):
                 return
         except (RejectedError, ScopeError) as error:
             refusal = error
@@ -76,10 +80,12 @@ class Client:
         except UnreachableError as error:
             if error.status is None:
                 raise
+            refusal = error
         try:
             self._initialize()
         except (RpcError, NotMcpError) as error:
-            raise refusal or error from None
+            if not (isinstance(refusal, RejectedError) and self._discover(may_renew=True)):
+                raise refusal or error from None
 
     def list_tools(self) -> list[Json]:
         """Every page. A tool may stand twice: pages can overlap."""
@@ -108,17 +114,19 @@ class Client:
             self._initialize()
             return self._ask(method, params, stateless_era=False)
 
-    def _discover(self) -> bool:
+    def _discover(self, *, may_renew: bool) -> bool:
+        """Whether the server speaks the stateless era."""
         try:
-            found = self._ask("server/discover", {}, stateless_era=True)
+            found = self._ask("server/discover", {}, stateless_era=True, may_renew=may_renew)
         except RpcError as error:
             supported = error.data.get("supported") if isinstance(error.data, dict) else None
-            if error.code != stateless.UNSUPPORTED_VERSION or stateless.VERSION not in str(
-                supported
-            ):
+            worth_repeating = stateless.VERSION in str(supported)
+            if error.code != stateless.UNSUPPORTED_VERSION or not worth_repeating:
                 raise
-            found = self._ask("server/discover", {}, stateless_era=True)
-        return stateless.VERSION in str(found.get("supportedVersions"))
+            found = self._ask("server/discover", {}, stateless_era=True, may_renew=may_renew)
+        if stateless.VERSION in str(found.get("supportedVersions")):
+            self.is_stateless = True
+        return bool(self.is_stateless)
 
     def _initialize(self) -> None:
         hello = {"protocolVersion": SESSION_VERSION, "capabilities": {}, "clientInfo": _IDENTITY}
@@ -154,7 +162,9 @@ class Client:
                 )
         raise RemoteError("The tool list is over the limit of 1,000 pages.", _TELL_OPERATOR)
 
-    def _ask(self, method: str, params: Json, *, stateless_era: bool) -> Json:
+    def _ask(
+        self, method: str, params: Json, *, stateless_era: bool, may_renew: bool = True
+    ) -> Json:
         if stateless_era:
             meta = {
                 stateless.META + "protocolVersion": stateless.VERSION,
@@ -163,7 +173,7 @@ class Client:
             }
             params = {**params, "_meta": meta}
         request = {"jsonrpc": "2.0", "id": next(self._ids), "method": method, "params": params}
-        answer = self._within(request)
+        answer = self._within(request, may_renew=may_renew)
         error, result = answer.get("error"), answer.get("result")
         if isinstance(error, dict):
             code = error.get("code") if isinstance(error.get("code"), int) else "unknown"
@@ -172,11 +182,12 @@ class Client:
             raise NotMcpError(self._transport.url, 200)
         return result
 
-    def _within(self, message: Json) -> Json:
-        return self._http.within(self.deadline, self._transport.url, lambda: self._await(message))
+    def _within(self, message: Json, *, may_renew: bool = True) -> Json:
+        exchange = functools.partial(self._await, message, may_renew=may_renew)
+        return self._http.within(self.deadline, self._transport.url, exchange)
 
-    def _await(self, sent: Json) -> Json:
-        for message in self._transport.send(self._http, sent):
+    def _await(self, sent: Json, *, may_renew: bool = True) -> Json:
+        for message in self._transport.send(self._http, sent, may_renew=may_renew):
             if is_request(sent) and answers(message, sent):
                 return message
             if is_request(message):

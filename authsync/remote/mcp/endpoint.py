@@ -17,13 +17,13 @@ from authsync.errors import (
     SignInNeededError,
     UnreachableError,
 )
+from authsync.model import urls
 from authsync.model.records import Json
-from authsync.remote import challenge
-from authsync.remote.http import MESSAGE_LIMIT, OAUTH_LIMIT, Headers, Http, Reply, Stream, too_large
+from authsync.remote import bodies, challenge
+from authsync.remote.bodies import UnreadableError
+from authsync.remote.http import MESSAGE_LIMIT, OAUTH_LIMIT, Headers, Http, Reply, Stream
 from authsync.remote.mcp import sse, stateless
-from authsync.text import plain
 
-MAX_NESTING = 200
 _IDLE = 3600  # a tool may work for long in silence; callers that cannot wait set a deadline
 _MAX_FRUITLESS_RESUMES = 3
 _RELAYED = -32000
@@ -36,7 +36,7 @@ class SessionLostError(RemoteError):
 class NotMcpError(RemoteError):
     def __init__(self, url: str, status: int) -> None:
         super().__init__(
-            f"{plain(url)} does not answer as an MCP server (HTTP {status}).",
+            f"{urls.shown(url)} does not answer as an MCP server (HTTP {status}).",
             "Check the URL: it often ends in /mcp. The old HTTP+SSE transport is not supported.",
         )
 
@@ -88,7 +88,7 @@ class Endpoint:
         self._credentials = credentials
         self._renew = renew
 
-    def send(self, http: Http, message: Json) -> Iterator[Json]:
+    def send(self, http: Http, message: Json, *, may_renew: bool = True) -> Iterator[Json]:
         """Yield what the server says to this message, ending with its answer if it is a request."""
         opening = message.get("method") == "initialize"
         version = stateless.version_of(message)
@@ -99,13 +99,13 @@ class Endpoint:
         position = sse.Position()
         body = json.dumps(message, separators=(",", ":")).encode()
         try:
-            with self._open(http, "POST", headers, body) as stream:
+            with self._open(http, "POST", headers, body, may_renew=may_renew) as stream:
                 if opening and stream.status < 300:
                     self.session_id = stream.headers.get("mcp-session-id")
                 if (yield from self._relay(self._messages(stream, message, position), message)):
                     return
-        except UnreachableError:
-            if position.last_id is None:
+        except UnreachableError as error:
+            if position.last_id is None or isinstance(error, UnreadableError):
                 raise
         if is_request(message):
             yield from self._resume(http, message, sse.Position() if version else position)
@@ -134,7 +134,13 @@ class Endpoint:
 
     @contextmanager
     def _open(
-        self, http: Http, method: str, headers: Headers, body: bytes | None
+        self,
+        http: Http,
+        method: str,
+        headers: Headers,
+        body: bytes | None,
+        *,
+        may_renew: bool = True,
     ) -> Iterator[Stream]:
         accept = "application/json, text/event-stream" if body else "text/event-stream"
         attempt = 0
@@ -154,7 +160,7 @@ class Endpoint:
                     yield stream
                     return
             attempt += 1
-            if not self._renew(credentials, attempt):
+            if not (may_renew and self._renew(credentials, attempt)):
                 raise RejectedError(f"The server rejected the token (HTTP {stream.status}).", asked)
 
     def _messages(self, stream: Stream, request: Json, position: sse.Position) -> Iterator[Json]:
@@ -186,7 +192,7 @@ class Endpoint:
                 yield from _decode(data, self.url)
         except sse.EventTooLargeError:
             position.last_id = None  # resuming would only fetch it again
-            raise too_large(self.url, MESSAGE_LIMIT) from None
+            raise bodies.too_large(self.url, MESSAGE_LIMIT) from None
 
     def _relay(self, messages: Iterator[Json], request: Json) -> Generator[Json, None, bool]:
         """Yield messages up to the request's answer, and return whether there was one."""
@@ -211,11 +217,15 @@ class Endpoint:
         while position.last_id and fruitless < _MAX_FRUITLESS_RESUMES:
             time.sleep(min(position.retry, 30))
             before = position.last_id
-            with suppress(RemoteError):
+            try:
                 if (yield from self._relay(self.listen(http, position), request)):
                     return
+            except UnreadableError:
+                raise
+            except RemoteError:
+                pass  # not even a lost session may come out: callers take it to mean "did not run"
             fruitless = fruitless + 1 if position.last_id == before else 0
-        raise UnreachableError(f"{plain(self.url)} broke off before it answered.")
+        raise UnreachableError(f"{urls.shown(self.url)} broke off before it answered.")
 
     def _learn(self, request: Json, result: Json) -> None:
         if request["method"] == "initialize" and isinstance(result.get("protocolVersion"), str):
@@ -236,26 +246,8 @@ def _is_event_stream(stream: Stream) -> bool:
 
 def _decode(data: bytes, url: str) -> list[Json]:
     """The JSON-RPC messages in a body, which may be a batch, or may be something else entirely."""
-    try:
-        value = json.loads(data)
-        too_deep = data.count(b"{") + data.count(b"[") > MAX_NESTING and _is_too_deep(value)
-    except ValueError:
-        return []
-    except RecursionError:
-        too_deep = True
-    if too_deep:
-        message = f"{plain(url)} sent JSON nested over the limit of {MAX_NESTING}."
-        raise RemoteError(message, "Tell the server's operator.")
+    value = bodies.parse_json(data, url)
     batch = value if isinstance(value, list) else [value]
     return [
         each for each in batch if isinstance(each, dict) and ("jsonrpc" in each or "id" in each)
     ]
-
-
-def _is_too_deep(value: Any) -> bool:
-    level = [value] if isinstance(value, dict | list) else []
-    for _ in range(MAX_NESTING):
-        inside = (v for each in level for v in (each.values() if isinstance(each, dict) else each))
-        if not (level := [each for each in inside if isinstance(each, dict | list)]):
-            return False
-    return True

@@ -27,7 +27,7 @@ class Stdio:
         except OSError as error:
             raise ChildError(f"Cannot start {command[0]}: {error.strerror}.") from None
 
-    def send(self, _http: Http, message: Json) -> Iterator[Json]:
+    def send(self, _http: Http, message: Json, *, may_renew: bool = True) -> Iterator[Json]:  # noqa: ARG002
         assert self._child.stdin  # noqa: S101 - both were opened as pipes
         assert self._child.stdout  # noqa: S101
         with suppress(OSError, ValueError):

@@ -15,12 +15,11 @@ from http.server import BaseHTTPRequestHandler
 from typing import Self
 from urllib.parse import parse_qsl, urlencode, urlsplit
 
-from authsync.errors import OAuthError, RemoteError, UsageError
-from authsync.model import urls
+from authsync.errors import OAuthError, RemoteError
 from authsync.model.secret import Secret
 from authsync.model.settings import OAuthSettings
 from authsync.remote.oauth import pkce
-from authsync.remote.oauth.discovery import Server
+from authsync.remote.oauth.discovery import Server, shell_word
 from authsync.remote.oauth.wire import Form
 from authsync.text import plain
 
@@ -112,16 +111,18 @@ class Authorization:
         return _FAILED if isinstance(outcome, RemoteError) else _APPROVED
 
     def _judge(self, fields: dict[str, str]) -> Secret | RemoteError:
-        if not self._is_our_issuer(fields.get("iss")):
+        if not self._is_our_issuer(named := fields.get("iss")):
             # Its error fields are not shown either: they are not from our server.
+            fix = "It was refused, since another server may have sent it. Tell the operator."
+            if named and not self._server.metadata:  # then the issuer was only our guess
+                fix = f"If this is your provider, add `--accept-issuer {shell_word(named)}`."
             return RemoteError(
-                f"The redirect does not name the issuer {plain(self._server.issuer)} as `iss`.",
-                "It was refused, since another server may have sent it. Tell the operator.",
+                f"The redirect does not name the issuer {plain(self._server.issuer)} as `iss`.", fix
             )
         if "error" in fields or not fields.get("code"):
             description = plain(fields.get("error_description", ""), 300).rstrip(".")
             code = plain(fields.get("error", "with no code"), 60)
-            return OAuthError(code, description, "Run the command again to retry.")
+            return OAuthError(code, description)
         return Secret(fields["code"])
 
     def _is_our_issuer(self, named: str | None) -> bool:
@@ -136,8 +137,6 @@ def _listen(
     fixed: str | None, receive: Callable[[str], tuple[str, str]]
 ) -> socketserver.TCPServer | None:
     """None for a redirect URI that is not plain loopback: its address has to be pasted."""
-    if fixed and (reason := urls.problem(fixed)):
-        raise UsageError(f"The redirect URI {plain(fixed)} {reason}.", "Correct `--redirect-uri`.")
     parts = urlsplit(fixed or "http://127.0.0.1:0")
     if parts.scheme != "http":
         return None

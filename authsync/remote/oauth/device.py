@@ -12,6 +12,7 @@ from authsync.model import urls
 from authsync.model.records import Json
 from authsync.model.secret import Secret
 from authsync.model.settings import OAuthSettings
+from authsync.remote.bodies import UnreadableError
 from authsync.remote.http import Http
 from authsync.remote.oauth import pkce, wire
 from authsync.remote.oauth.discovery import Server
@@ -23,6 +24,7 @@ from authsync.text import plain
 _CLOCK_MARGIN = 1.2
 _EXPIRED = ("expired_token", "token_expired", "code_expired")
 _DENIED = ("access_denied", "authorization_declined")
+_STRIKES = 3  # replies in a row that are neither OAuth nor an outage
 _RUN_AGAIN = "Run the command again for a new one."
 
 
@@ -43,8 +45,11 @@ def find_endpoint(http: Http, server: Server) -> str | None:
     if server.device_endpoint or not server.lists("grant_types_supported", DEVICE_GRANT):
         return server.device_endpoint
     guess = urljoin(server.token_endpoint.rstrip("/"), "device-authorization/")
-    reply = http.request("POST", guess, {"Content-Type": "application/x-www-form-urlencoded"}, b"")
-    return guess if reply.status in (400, 401) and isinstance(reply.json(), dict) else None
+    try:
+        reply = http.request("POST", guess, {"Content-Type": wire.FORM_TYPE}, b"")
+        return guess if reply.status in (400, 401) and isinstance(reply.json(), dict) else None
+    except UnreachableError:
+        return None  # it was only a guess
 
 
 def request_code(
@@ -84,7 +89,7 @@ def _links(body: Json, user_code: str, settings: OAuthSettings, url: str) -> tup
     complete = body.get("verification_uri_complete")
     if settings.verification_uri:
         filled = settings.verification_uri.replace("{user_code}", quote(user_code, safe=""))
-        link, complete = urljoin(url, filled), None
+        link, complete = urls.join(url, filled), None
     if not _is_link(link):
         raise RemoteError(
             f"The server's approval link is not an https URL: {plain(link)}.",
@@ -111,7 +116,7 @@ def wait_for_approval(
         "code_verifier": code.verifier.reveal(),
         "resource": resource,
     }
-    interval, delay, outage = code.interval, 0.0, ""
+    interval, delay, outage, strikes = code.interval, 0.0, "", 0
     while (left := code.expires_at - time.time()) > 0:
         pause = max(interval * _CLOCK_MARGIN, delay)
         sleep(min(pause, left))
@@ -120,14 +125,26 @@ def wait_for_approval(
         try:
             return wire.request_tokens(http, token_endpoint, caller, form)
         except UnreachableError as error:
+            strikes = 0 if _may_pass(error) else strikes + 1
+            if strikes == _STRIKES:
+                raise
+            if error.status == 429:  # slow_down, from a rate limiter that knows no OAuth
+                interval = max(interval, min(interval + 5, 30))
             delay, outage = max(error.retry_after, min(2 * pause, 30)), f" {error.message}"
         except RefusalError as error:
-            delay, outage = 0, ""
+            delay, outage, strikes = 0, "", 0
             if error.code == "slow_down":
                 interval = max(interval + 5, wire.number(error.body.get("interval")) or 0)
             elif error.code != "authorization_pending":
                 raise _final(error) from None
     raise RemoteError(f"The code expired before it was approved.{outage}", _RUN_AGAIN)
+
+
+def _may_pass(error: UnreachableError) -> bool:
+    """A wrong endpoint must not look, for ten minutes, like a person who is slow to approve."""
+    if isinstance(error, UnreadableError):
+        return False
+    return error.status is None or error.status >= 500 or error.status in (408, 429)
 
 
 def _final(error: OAuthError) -> RemoteError:

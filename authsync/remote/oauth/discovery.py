@@ -5,7 +5,7 @@ from __future__ import annotations
 import shlex
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from urllib.parse import urljoin, urlsplit
+from urllib.parse import urlsplit
 
 from authsync.errors import RemoteError
 from authsync.model import urls
@@ -49,7 +49,7 @@ class Server:
 
 def no_oauth(url: str) -> RemoteError:
     return RemoteError(
-        f"{plain(url)} offers no OAuth sign-in that can be discovered.",
+        f"{urls.shown(url)} offers no OAuth sign-in that can be discovered.",
         "Give a personal token with `--token-stdin`, or name its endpoints with"
         " `--token-endpoint` and `--device-endpoint`.",
     )
@@ -63,31 +63,40 @@ def discover(http: Http, url: str, settings: OAuthSettings, asked: dict[str, str
     metadata: Json = {}
     if settings.discovery:
         issuer, metadata = _authorization_server(http, url, described, settings)
-    endpoints = {name: metadata.get(key) for name, key in _ENDPOINTS.items()}
+    published = {name: metadata.get(key) for name, key in _ENDPOINTS.items()}
     if not metadata and not settings.token_endpoint:
         if asked is None or described:
             raise no_oauth(url)
-        endpoints |= {name: issuer + path for name, path in _DEFAULTS_2025_03_26.items()}
-    checked = {name: _endpoint(name, value, url) for name, value in endpoints.items() if value}
-    if urls.origin(checked.get("revocation_endpoint", "")) != urls.origin(
-        checked.get("token_endpoint", "")
-    ):
-        checked.pop("revocation_endpoint", None)  # tokens go back only to where they came from
-    for name in _ENDPOINTS:
-        if given := getattr(settings, name):
-            checked[name] = _endpoint(name, urljoin(url, given), None)
-    if "token_endpoint" not in checked:
-        raise no_oauth(url)
+        published |= {name: issuer + path for name, path in _DEFAULTS_2025_03_26.items()}
+    checked = _endpoints(url, published, settings)
+    if not metadata:
+        issuer = settings.accept_issuer or issuer
     scopes = challenge.scopes((asked or {}).get("scope"))
     scopes = scopes or challenge.scopes(described.get("scopes_supported"))
     return Server(issuer, resource, default_scopes=scopes, metadata=metadata, **checked)
+
+
+def _endpoints(url: str, published: Json, settings: OAuthSettings) -> dict[str, str]:
+    """What the person or the preset gave, and else what the server published."""
+    found = {}
+    for name, value in published.items():
+        if given := getattr(settings, name):
+            found[name] = _endpoint(name, urls.join(url, given), None)
+        elif value:
+            found[name] = _endpoint(name, value, url)
+    if "token_endpoint" not in found:
+        raise no_oauth(url)
+    revoking_at = urls.origin(found.get("revocation_endpoint", ""))
+    if not settings.revocation_endpoint and revoking_at != urls.origin(found["token_endpoint"]):
+        found.pop("revocation_endpoint", None)  # tokens go back only to where they came from
+    return found
 
 
 def _resource_metadata(http: Http, url: str, asked: dict[str, str]) -> Json:
     root = urls.origin(url) + "/.well-known/oauth-protected-resource"
     places = [root + urlsplit(url).path.rstrip("/"), root]
     if named := asked.get("resource_metadata") or asked.get("resource_metadata_uri"):
-        places.insert(0, _endpoint("resource_metadata", urljoin(url, named), url))
+        places.insert(0, _endpoint("resource_metadata", urls.join(url, named), url))
     return _first_document(http, places, ("resource", "authorization_servers"))
 
 
@@ -102,8 +111,8 @@ def _resource(url: str, described: Json, settings: OAuthSettings) -> str:
     ):
         return named
     raise RemoteError(
-        f"{plain(url)} asks for a token meant for another resource, {plain(named)}.",
-        f"If you know that they are one service, add `--accept-resource {_word(named)}`.",
+        f"{urls.shown(url)} asks for a token meant for another resource, {plain(named)}.",
+        f"If you know that they are one service, add `--accept-resource {shell_word(named)}`.",
     )
 
 
@@ -130,12 +139,18 @@ def _metadata_places(issuer: str) -> list[str]:
 
 def _issuer(expected: str, metadata: Json, settings: OAuthSettings) -> str:
     """RFC 8414 section 3.3 wants them identical; Google and others differ by a trailing slash."""
-    named = str(metadata.get("issuer"))
-    if named.removesuffix("/") == expected.removesuffix("/") or named == settings.accept_issuer:
+    named = metadata.get("issuer")
+    if not isinstance(named, str):
+        named, fault = expected, "names no issuer"
+    elif named.removesuffix("/") != expected.removesuffix("/"):
+        fault = f"names another issuer, {plain(named)}"
+    else:
+        return named
+    if named == settings.accept_issuer:
         return named
     raise RemoteError(
-        f"The metadata of {plain(expected)} names another issuer, {plain(named)}.",
-        f"If your provider is known to do this, add `--accept-issuer {_word(named)}`.",
+        f"The metadata of {plain(expected)} {fault}.",
+        f"If your provider is known to do this, add `--accept-issuer {shell_word(named)}`.",
     )
 
 
@@ -162,6 +177,6 @@ def _endpoint(name: str, value: object, named_by: str | None) -> str:
     return str(value)
 
 
-def _word(value: str) -> str:
+def shell_word(value: str) -> str:
     """A server's text, in a command that a person will paste."""
     return shlex.quote(plain(value).replace("`", ""))

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import re
+
 from authsync.errors import OAuthError, UnreachableError
 from authsync.model.credentials import Grant
 from authsync.model.secret import Secret
@@ -27,7 +29,7 @@ _REJECTIONS = frozenset(
 
 def refuses_resource(error: OAuthError) -> bool:
     """Entra's way of saying that it does not know the `resource` parameter."""
-    return "AADSTS901002" in error.description or "AADSTS9010010" in error.description
+    return bool(re.search(r"AADSTS(901002|9010010)\b", error.description))
 
 
 def refresh(http: Http, grant: Grant, token: Secret, client_secret: Secret | None) -> Tokens:
@@ -50,5 +52,6 @@ def refresh(http: Http, grant: Grant, token: Secret, client_secret: Secret | Non
 
 def revoke(http: Http, endpoint: str, caller: Caller, token: Secret, kind: str) -> None:
     reply = wire.send(http, endpoint, caller, {"token": token.reveal(), "token_type_hint": kind})
-    if reply.status >= 300:
+    body = reply.json()
+    if reply.status >= 300 or (isinstance(body, dict) and body.get("error")):  # even under 200
         wire.judge(reply)  # raises the fitting error

@@ -36,12 +36,17 @@ def given_client(server: Server, settings: OAuthSettings, secret: Secret | None)
     return None
 
 
+def require_endpoint(server: Server) -> str:
+    if not server.registration_endpoint:
+        raise NoClientError("The server does not let clients register themselves.", _OWN_CLIENT)
+    return server.registration_endpoint
+
+
 def register(
     http: Http, server: Server, scopes: tuple[str, ...], redirect_uri: str | None = None
 ) -> Caller:
     """For one flow only, since some servers refuse both: with a redirect URI, the browser's."""
-    if not server.registration_endpoint:
-        raise NoClientError("The server does not let clients register themselves.", _OWN_CLIENT)
+    endpoint = require_endpoint(server)
     grant = "authorization_code" if redirect_uri else DEVICE_GRANT
     request: Json = {
         "client_name": "authsync",
@@ -52,10 +57,10 @@ def register(
     }
     request |= {"redirect_uris": [redirect_uri]} if redirect_uri else {}
     request |= {"scope": " ".join(scopes)} if scopes else {}
-    reply = _post(http, server.registration_endpoint, request)
+    reply = _post(http, endpoint, request)
     if reply.status == 400 and _METHODS in server.metadata and not server.lists(_METHODS, "none"):
         request["token_endpoint_auth_method"] = _secret_method(server)
-        reply = _post(http, server.registration_endpoint, request)
+        reply = _post(http, endpoint, request)
     granted = _accepted(reply, server)
     if isinstance(granted.get("grant_types"), list) and grant not in granted["grant_types"]:
         raise NoClientError(f"The server did not register us for {grant}.", _OWN_CLIENT)
@@ -88,7 +93,7 @@ def _caller(granted: Json, server: Server, flow: Literal["device", "browser"]) -
     if method not in ("client_secret_basic", "client_secret_post"):
         method = _secret_method(server)
     expires_at = granted.get("client_secret_expires_at")
-    expiry = float(expires_at) if expires_at and type(expires_at) is int else None
+    expiry = float(expires_at) if type(expires_at) is int and 0 < expires_at < 1e12 else None
     return Caller(Client(granted["client_id"], method if secret else "none", flow, expiry), secret)
 
 

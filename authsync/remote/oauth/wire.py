@@ -8,6 +8,7 @@ import re
 import time
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from typing import Any
 from urllib.parse import parse_qsl, quote, urlencode
 
 from authsync.errors import OAuthError
@@ -19,6 +20,7 @@ from authsync.remote.http import DEADLINE, Http, Reply
 from authsync.text import plain
 
 Form = Mapping[str, str | None]
+FORM_TYPE = "application/x-www-form-urlencoded"
 
 # The server is asking for patience, whatever the status.
 _TRANSIENT = ("temporarily_unavailable", "server_error")
@@ -54,7 +56,7 @@ class Tokens:
 
 def send(http: Http, url: str, caller: Caller, form: Form, deadline: float = DEADLINE) -> Reply:
     fields = {"client_id": caller.client.id, **{k: v for k, v in form.items() if v}}
-    headers = {"Accept": "application/json", "Content-Type": "application/x-www-form-urlencoded"}
+    headers = {"Accept": "application/json", "Content-Type": FORM_TYPE}
     if caller.secret and caller.client.auth_method == "client_secret_post":
         fields["client_secret"] = caller.secret.reveal()
     elif caller.secret and caller.client.auth_method == "client_secret_basic":
@@ -75,7 +77,8 @@ def judge(reply: Reply) -> Json:
             raise RefusalError(body)
         raise reply.no_verdict()
     if reply.status >= 300 or not body:
-        raise reply.no_verdict()
+        said = body.get("detail") or body.get("message")
+        raise reply.no_verdict(plain(said).rstrip(".") if isinstance(said, str) else "")
     return body
 
 
@@ -105,10 +108,10 @@ def usable_token(value: object) -> Secret | None:
     return None if re.search(r"\$\{|\{(env|file):", value) else Secret(value)
 
 
-def number(value: object) -> float | None:
+def number(value: Any) -> float | None:
     """A positive number, which some providers send as a string."""
     try:
-        found = float(value) if isinstance(value, str | int | float) else 0
+        found = float(value) if type(value) in (str, int, float) else 0
     except (ValueError, OverflowError):
         return None
     return min(found, 1e9) if math.isfinite(found) and found > 0 else None

@@ -1,0 +1,71 @@
+"""Reading what a server sends within limits, so that no reply can exhaust memory or the stack."""
+
+from __future__ import annotations
+
+import json
+import zlib
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from authsync.errors import UnreachableError
+from authsync.model import urls
+from authsync.text import plain
+
+MAX_NESTING = 200
+
+_PIECE = 1 << 16
+_GZIP_OR_ZLIB = zlib.MAX_WBITS | 32
+
+
+class UnreadableError(UnreachableError):
+    """The reply is over a limit or cannot be unpacked. Asking again would only fetch it again."""
+
+    def __init__(self, url: str, what: str) -> None:
+        super().__init__(f"{urls.shown(url)} sent {what}.", "Tell the server's operator.")
+
+
+def too_large(url: str, limit: int) -> UnreadableError:
+    return UnreadableError(url, f"a reply over the limit of {limit >> 20} MiB")
+
+
+def unpacked(chunks: Iterable[bytes], encoding: str, url: str) -> Iterator[bytes]:
+    """Some servers compress unasked. A chunk can swell a thousandfold, so it is done by pieces."""
+    if encoding.lower() not in ("gzip", "x-gzip", "deflate"):
+        if encoding.lower() in ("br", "zstd") or "," in encoding:
+            raise UnreadableError(url, f"a reply compressed as {plain(encoding, 40)}, unasked")
+        yield from chunks
+        return
+    inflater = zlib.decompressobj(_GZIP_OR_ZLIB)
+    try:
+        for chunk in chunks:
+            if inflater.eof:  # zlib would hoard whatever follows
+                return
+            piece = inflater.decompress(chunk, _PIECE)
+            while piece:
+                yield piece
+                piece = inflater.decompress(inflater.unconsumed_tail, _PIECE)
+    except zlib.error:
+        raise UnreadableError(url, "a compressed reply that is damaged") from None
+
+
+def parse_json(data: bytes, url: str) -> Any:
+    """None if it is not JSON."""
+    try:
+        value = json.loads(data)
+        too_deep = data.count(b"{") + data.count(b"[") > MAX_NESTING and _is_too_deep(value)
+    except ValueError:
+        return None
+    except RecursionError:
+        too_deep = True
+    if too_deep:
+        raise UnreadableError(url, f"JSON nested over the limit of {MAX_NESTING}")
+    return value
+
+
+def _is_too_deep(value: Any) -> bool:
+    level = [value] if isinstance(value, dict | list) else []
+    for _ in range(MAX_NESTING):
+        inside = (v for each in level for v in (each.values() if isinstance(each, dict) else each))
+        if not (level := [each for each in inside if isinstance(each, dict | list)]):
+            return False
+    return True
