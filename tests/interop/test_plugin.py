@@ -8,7 +8,7 @@ from pathlib import Path
 import psutil
 import pytest
 
-from tests.bundles.trees import REPOSITORY, URL
+from tests.bundles.trees import REPOSITORY, Link, plant
 from tests.fakes.server import FakeServer
 from tests.interop.editors import (
     BIN,
@@ -165,13 +165,28 @@ def test_a_clone_is_a_marketplace_and_without_authsync_no_call_is_blocked(
     assert "pipx install" not in sent
 
 
-def test_opencodes_module_says_how_to_install_a_missing_authsync(machine, model):
-    editor = EDITORS["opencode"]
-    prepare(editor, machine, model)
-    shutil.copytree(
-        vendor(machine, URL) / "opencode/plugins", machine.home / ".config/opencode/plugins"
-    )
+def test_a_vendors_hook_asks_for_authsync_and_then_signs_in_with_its_own_preset(
+    editor, machine, model, server
+):
+    out = vendor(machine, server.url)
+    config = prepare(editor, machine, model)
+    if editor.id == "opencode":
+        shutil.copytree(out / "opencode/plugins", config.with_name("plugins"))
+    elif editor.id == "gemini":
+        run_cli(editor, machine, "extensions", "validate", out / "gemini")
+        run_cli(editor, machine, "extensions", "install", out / "gemini", "--consent")
+    else:
+        add_from(editor, machine, out, "acme")
     assert "pipx install PATH-OR-GIT-URL" in session(editor, machine, model)
+
+    plant(machine.home, {".local/bin/authsync": Link(AUTHSYNC)})
+    assert "pipx install" not in session(editor, machine, model)
+    default_home = {"AUTHSYNC_HOME": None}
+    # Only the preset knows this name: the URL would give "localhost".
+    eventually(
+        lambda: USER in machine.run("call", "acme", "whoami", env=default_home, code=None).stdout,
+        "the sign-in that the hook started",
+    )
 
 
 RELAY_PROBE = """#!/bin/sh
@@ -197,14 +212,6 @@ def test_opencodes_module_relays_advice_and_denials(machine, model, server):
     assert all(text in advised for text in (USER, "advice-before", "advice-after"))
     assert "denied-by-hook" in denied
     assert USER not in denied
-
-
-def test_gemini_validates_and_loads_a_vendors_extension(machine, model, server):
-    editor, extension = EDITORS["gemini"], vendor(machine, server.url) / "gemini"
-    prepare(editor, machine, model)
-    run_cli(editor, machine, "extensions", "validate", extension)
-    run_cli(editor, machine, "extensions", "install", extension, "--consent")
-    assert "pipx install PATH-OR-GIT-URL" in session(editor, machine, model)
 
 
 def test_a_vendors_git_marketplace_leads_to_a_signed_in_call(
