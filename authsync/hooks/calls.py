@@ -75,7 +75,7 @@ def identify(context: Context) -> Call | None:
         entries = profile.get("delivered", {}).get("entries", {}).get(context.host, {})
         for entry, mode in entries.items():  # no mode: someone else's entry with a similar name
             bare = tool if entry == server else _without_server(context, entry, tool)
-            if bare and (server in (None, entry) or server.endswith(f":{entry}")):
+            if bare and (server in (None, entry) or str(server).endswith(f":{entry}")):
                 matches.append((len(entry), name if mode else None, bare, mode))
     if not matches:
         return _by_address(context, tool)
@@ -96,15 +96,13 @@ def _without_server(context: Context, entry: str, tool: str) -> str | None:
 
 def _by_address(context: Context, tool: str) -> Call | None:
     """For a host that names the tool bare, and the server by its URL or command."""
-    url, command = context.field("url"), f" {context.field('command')} "
+    url, command = context.field("url"), context.field("command")
     found = []
     for name, profile in context.profiles.items():
         is_dispatcher = flatten(tool) in map(flatten, (profile.get("steps") or {}).get("tools", ()))
-        if "authsync" in command and f" bridge {name} " in command:
+        if "authsync" in str(command) and f" bridge {name} " in f"{command} ":
             found.append((name, "bridge"))
-        elif same_url(url, profile.get("url")) or (
-            is_dispatcher and not url and command == " None "
-        ):
+        elif same_url(url, profile.get("url")) or (is_dispatcher and not (url or command)):
             found.append((name, "header"))
     if len(found) != 1 or not context.shape.get("bare_tool_names"):
         return None  # with two accounts on one URL, there is no telling which is meant

@@ -78,4 +78,4 @@ class Context:
 
 
 def same_url(first: object, second: object) -> bool:
-    return str(first).lower().rstrip("/") == str(second).lower().rstrip("/")
+    return bool(first) and str(first).lower().rstrip("/") == str(second).lower().rstrip("/")

@@ -10,6 +10,7 @@ from dataclasses import dataclass, replace
 
 from authsync.edit import document
 from authsync.edit.document import REMOVE, Document
+from authsync.edit.values import same
 from authsync.errors import FileError
 from authsync.flows.sync import delivery, reading, shaping, sites
 from authsync.flows.sync.delivery import Delivery, Holder
@@ -173,7 +174,7 @@ def _given_back(
         if record.original_mode is None and not edited.data:
             return None
         original = sites.read_quietly(backup_path(home, record.host, plan.path), edited.syntax)
-        if original and original.data == edited.data and record.original_mode is not None:
+        if original and same(original.data, edited.data) and record.original_mode is not None:
             return Content(original.to_bytes(), record.original_mode)
     return Content(edited.to_bytes(), plan.before.mode)
 

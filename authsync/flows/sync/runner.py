@@ -108,7 +108,8 @@ def _job(home: Home, names: Iterable[str | Account], options: Options, outcome: 
 def _holder(account: Account, options: Options, outcome: Outcome) -> Holder:
     if options.leaving:
         with suppress(DamagedFileError):
-            return Holder(account, account.stored())
+            if held := account.stored():
+                return Holder(account, held.logged_out())
         return Holder(account, None)
     try:
         return Holder(account, account.signed_in(hopeful=True), signed_in=True)

@@ -28,9 +28,21 @@ class Servers:
         self._by_profile: dict[str, list[Placement]] = {}
         for placement in placements:
             self._by_profile.setdefault(placement.profile, []).append(placement)
-        for name, entry in plan.servers.items():
-            if isinstance(entry, dict) and (target := self._target(entry)):
-                self._by_target.setdefault(target, []).append(name)
+        self._table = dict(plan.servers)  # as the decisions so far would leave it
+        for name in self._table:
+            self._index(name)
+
+    def _index(self, name: str) -> None:
+        if (entry := self._entry(name)) and (target := self._target(entry)):
+            self._by_target.setdefault(target, []).append(name)
+
+    def _settle(self, entry: Entry) -> None:
+        self.plan.entries.append(entry)
+        if entry.after is None:
+            del self._table[entry.name]
+        else:
+            self._table[entry.name] = entry.after
+            self._index(entry.name)
 
     def _target(self, entry: Json) -> str | None:
         return reading.target_of(entry, self._shape)
@@ -39,13 +51,17 @@ class Servers:
         return {*self._by_target, *self._by_profile}
 
     def _entry(self, name: str) -> Json | None:
-        entry = self.plan.servers.get(name)
+        entry = self._table.get(name)
         return entry if isinstance(entry, dict) else None
 
     def _unowned(self, holder: Holder) -> list[str]:
         targets = (holder.name, holder.canonical_url)
-        names = [name for target in targets for name in self._by_target.get(target, ())]
-        return [name for name in names if name not in self.placements]
+        names = dict.fromkeys(name for each in targets for name in self._by_target.get(each, ()))
+        return [
+            name
+            for name in names
+            if name not in self.placements and self._target(self._entry(name) or {}) in targets
+        ]
 
     def find(self, kind: FindingKind, holder: Holder, message: str, fix: str = "") -> None:
         plan = self.plan
@@ -58,9 +74,8 @@ class Servers:
         """Take back all that the profile has here, even what the ledger has lost track of."""
         for placement in self._by_profile.get(holder.name, ()):
             self._undo(holder, placement)
-        for name, entry in self.plan.servers.items() if self._options.leaving else ():
-            done = any(each.name == name for each in self.plan.entries)
-            if not done and name not in self.placements and self._has_traces(entry, holder):
+        for name, entry in list(self._table.items()) if self._options.leaving else ():
+            if name not in self.placements and self._has_traces(entry, holder):
                 self._undo(holder, self._recover(name, holder))
 
     def deliver_to_copy(self, holder: Holder, delivery: Delivery) -> None:
@@ -116,7 +131,7 @@ class Servers:
             )
         if candidates:
             self._adopt(holder, candidates[0], delivery)
-        elif name in self.plan.servers or name in self.placements:
+        elif name in self._table or name in self.placements:
             owner = self.placements.get(name)
             use = f"belongs to {owner.profile}" if owner else "is for another server"
             fix = "Rename that entry, or sign in under another `--name`."
@@ -126,15 +141,15 @@ class Servers:
             self._fill(holder, created, delivery)
 
     def _own_credentials(self, name: str, holder: Holder) -> list[reading.KeyPath]:
-        return reading.own_credentials(self.plan.servers[name], self._shape, holder)
+        return reading.own_credentials(self._table[name], self._shape, holder)
 
     def _adopt(self, holder: Holder, name: str, delivery: Delivery) -> None:
-        entry = self.plan.servers[name]
+        entry = self._table[name]
         command = reading.command_of(entry)
         if command and "--home" not in command:
             # The user wrote this bridge entry by hand; it works as it is.
             as_written = Placement(holder.name, holder.account.url, name, "bridge")
-            self.plan.entries.append(Entry(holder.name, name, entry, entry, as_written))
+            self._settle(Entry(holder.name, name, entry, entry, as_written))
         elif (
             self._own_credentials(name, holder)
             and self.plan.host.id not in self._options.replace_on
@@ -157,7 +172,7 @@ class Servers:
 
     def _recover(self, name: str, holder: Holder) -> Placement:
         """A placement for an entry that the ledger does not know, but that may be our work."""
-        entry = self.plan.servers[name]
+        entry = self._table[name]
         self.recovered |= self._has_traces(entry, holder)
         if self._target(entry) != holder.name:
             return Placement(holder.name, holder.account.url, name, "header")
@@ -170,7 +185,7 @@ class Servers:
     def _follow_rename(self, holder: Holder, placement: Placement) -> Placement:
         if self._entry(placement.entry) is None:
             for name in self._unowned(holder):
-                if self._has_traces(self.plan.servers[name], holder):
+                if self._has_traces(self._table[name], holder):
                     del self.placements[placement.entry]
                     placement = self.placements[name] = replace(placement, entry=name)
                     break
@@ -197,7 +212,7 @@ class Servers:
         after = (
             None if placement.created and base == shaping.bare(self._shape, placement.url) else base
         )
-        self.plan.entries.append(Entry(holder.name, placement.entry, entry, after, None))
+        self._settle(Entry(holder.name, placement.entry, entry, after, None))
         if changed or (after and placement.created):
             which = ", ".join(".".join(each.path) for each in changed) or "it"
             message = f"the entry {plain(placement.entry)} stays, since you changed {plain(which)}."
@@ -233,4 +248,4 @@ class Servers:
                 {"path": plan.path, "entry": name, "was": json.dumps(theirs, default=str)}
             )
         self.placements[name] = filled
-        plan.entries.append(Entry(holder.name, name, before, after, filled))
+        self._settle(Entry(holder.name, name, before, after, filled))

@@ -1,0 +1,201 @@
+"""Which entry is ours, and what happens to the user's own keys in it."""
+
+import pytest
+
+from tests.configs import CONFIGS, bearer, config_path, install, servers, sign_in
+from tests.fakes import html_reply
+
+OTHER = "https://other.example/mcp"
+
+
+def write(machine, host="cursor", **entries):
+    return machine.write(CONFIGS[host][0], {CONFIGS[host][1]: entries})
+
+
+def edit(machine, name="acme", host="cursor", **changes):
+    table = servers(machine, host)
+    table[name] = table[name] | changes
+    return write(machine, host, **table)
+
+
+def test_an_entry_for_the_url_is_adopted_under_its_own_name(machine, server):
+    spelt = server.url.replace("http://", "HTTP://") + "/"
+    theirs = {"url": spelt, "disabled": True, "timeout": 5, "headers": {"X-Team": "blue"}}
+    path = write(machine, theirs=theirs)
+    original = path.read_bytes()
+    sign_in(machine, server)
+    token = {"Authorization": f"Bearer {server.access_tokens[-1]}"}
+    assert servers(machine, "cursor") == {"theirs": theirs | {"headers": theirs["headers"] | token}}
+    machine.run("logout", "acme")
+    assert path.read_bytes() == original
+
+
+def test_the_bridge_keeps_an_adopted_entrys_settings_and_gives_its_url_back(machine, server):
+    theirs = {"httpUrl": server.url, "trust": True, "headers": {"X-Team": "blue"}}
+    write(machine, "gemini", theirs=theirs)
+    sign_in(machine, server)
+    entry = servers(machine, "gemini")["theirs"]
+    assert set(entry) == {"trust", "command", "args"}
+    assert entry["args"][-2:] == ["--headers-of", "gemini"]
+    edit(machine, "theirs", "gemini", timeout=9)
+    machine.run("logout", "acme")
+    assert servers(machine, "gemini") == {"theirs": theirs | {"timeout": 9}}
+
+
+def test_our_name_with_another_url_is_a_conflict(machine, server):
+    path = write(machine, acme={"url": OTHER})
+    original = path.read_bytes()
+    install(machine, "openhands")
+    assert "is for another server" in sign_in(machine, server, code=1).stdout
+    assert path.read_bytes() == original
+    assert bearer(servers(machine, "openhands")["acme"])
+
+
+@pytest.mark.parametrize(
+    "headers",
+    [
+        {"authorization": "Bearer their-own-token"},
+        {"Authorization": "Bearer ${env:ACME_TOKEN}"},
+        {"X-API-Key": "their-own-token"},
+    ],
+)
+def test_the_users_credential_is_replaced_only_with_consent_and_comes_back(
+    machine, server, headers
+):
+    path = write(machine, acme={"url": server.url, "headers": headers})
+    original = path.read_bytes()
+    assert "--replace" in sign_in(machine, server, code=1).stdout
+    machine.run("diagnose", "--fix", code=1)
+    assert path.read_bytes() == original
+    machine.run("sync", "--replace")
+    machine.run("refresh")
+    assert list(servers(machine, "cursor")["acme"]["headers"].values()) == [
+        f"Bearer {server.access_tokens[-1]}"
+    ]
+    machine.run("logout", "acme")
+    assert path.read_bytes() == original
+
+
+def test_codex_loses_a_token_variable_that_would_override_ours(machine, server):
+    text = f'[mcp_servers.acme]\nurl = "{server.url}"\nbearer_token_env_var = "T" # mine\n'
+    path = machine.write(CONFIGS["codex"][0], text)
+    sign_in(machine, server, "--replace")
+    assert set(servers(machine, "codex")["acme"]) == {"url", "http_headers_helper"}
+    machine.run("logout", "acme")
+    assert path.read_text() == text
+
+
+def test_two_accounts_on_one_url_stay_apart(machine, server):
+    write(machine, theirs={"url": server.url})
+    sign_in(machine, server, name="home")
+    server.user = "worker"
+    sign_in(machine, server, name="work")
+    machine.run("refresh")
+
+    def users():
+        entries = servers(machine, "cursor").items()
+        return {name: bearer(e) and server.state.user_of(bearer(e)) for name, e in entries}
+
+    assert users() == {"theirs": "demo", "work": "worker"}
+    shown = machine.run("status", "--json").json["profiles"]
+    assert ["worker" in each["who"].lower() for each in shown] == [False, True]
+    machine.run("logout", "home")
+    machine.run("sync")
+    assert users() == {"theirs": None, "work": "worker"}
+
+
+def test_only_sync_brings_back_a_deleted_entry_and_exclude_is_for_good(machine, server):
+    install(machine, "cursor")
+    sign_in(machine, server)
+    write(machine)
+    machine.run("refresh")
+    assert servers(machine, "cursor") == {}
+    assert "was deleted" in machine.run("status").stdout
+    machine.run("sync")
+    assert bearer(servers(machine, "cursor")["acme"]) == server.access_tokens[-1]
+    machine.run("sync", "--exclude", "cursor")
+    sign_in(machine, server)
+    assert servers(machine, "cursor") == {}
+
+
+def test_a_renamed_entry_is_followed(machine, server):
+    install(machine, "cursor")
+    sign_in(machine, server)
+    write(machine, nicer=servers(machine, "cursor")["acme"])
+    machine.run("refresh")
+    assert bearer(servers(machine, "cursor")["nicer"]) == server.access_tokens[-1]
+    machine.run("logout", "acme")
+    assert servers(machine, "cursor") == {}
+
+
+def test_an_entry_pointed_elsewhere_loses_our_token_and_helper(machine, server):
+    install(machine, "claude-code")
+    sign_in(machine, server)
+    edit(machine, host="claude-code", url=OTHER)
+    machine.run("refresh", code=1)
+    assert servers(machine, "claude-code")["acme"] == {"type": "http", "url": OTHER}
+
+
+def test_a_profile_edited_to_another_url_never_sends_the_token_there(machine, server):
+    install(machine, "cursor")
+    sign_in(machine, server)
+    profile = machine.state / "profiles/acme.toml"
+    profile.write_text(profile.read_text().replace("/mcp", "/other"))
+    for command in (["sync"], ["token", "acme"], ["call", "acme", "whoami"]):
+        assert "URL has changed" in machine.run(*command, code=3).output
+    assert not server.requests_to("/other")
+    assert "/other" not in config_path(machine, "cursor").read_text()
+
+
+def test_logout_reports_what_the_user_changed_and_leaves_a_valid_entry(machine, server):
+    install(machine, "cursor")
+    sign_in(machine, server)
+    edit(machine, headers={"Authorization": "Bearer their-own-token"}, timeout=5)
+    assert "headers.Authorization" in machine.run("logout", "acme").stdout
+    assert servers(machine, "cursor")["acme"] == {
+        "url": server.url,
+        "headers": {"Authorization": "Bearer their-own-token"},
+        "timeout": 5,
+    }
+
+
+def test_a_strange_token_in_our_entry_is_replaced_but_kept_aside(machine, server):
+    install(machine, "cursor")
+    sign_in(machine, server)
+    edit(machine, headers={"Authorization": "Bearer their-own-token"})
+    machine.run("sync")
+    assert bearer(servers(machine, "cursor")["acme"]) == server.access_tokens[-1]
+    assert "their-own-token" in (machine.state / "backups/replaced-values.jsonl").read_text()
+
+
+def test_a_bridge_entry_written_by_hand_is_left_as_it_is(machine, server):
+    path = write(machine, acme={"command": "authsync", "args": ["bridge", "acme"]})
+    original = path.read_bytes()
+    sign_in(machine, server)
+    machine.run("logout", "acme")
+    assert path.read_bytes() == original
+
+
+def test_with_the_ledger_lost_our_entries_are_known_by_what_they_hold(machine, server):
+    install(machine, "cursor", "gemini", "codex")
+    sign_in(machine, server)
+    (machine.state / "ledger.json").write_text("{ damaged")
+    machine.run("refresh")
+    assert bearer(servers(machine, "cursor")["acme"]) == server.access_tokens[-1]
+    (machine.state / "ledger.json").unlink()
+    machine.run("logout", "acme")
+    assert (
+        servers(machine, "cursor")["acme"]
+        == servers(machine, "codex")["acme"]
+        == {"url": server.url}
+    )
+    assert "acme" not in servers(machine, "gemini")
+
+
+def test_logout_cleans_up_when_revocation_fails(machine, server):
+    originals = install(machine, "cursor")
+    sign_in(machine, server)
+    server.intercept("/revoke", html_reply("down", 503))
+    assert "not revoked" in machine.run("logout", "acme", code=1).stdout
+    assert {path: path.read_bytes() for path in originals} == originals
+    assert machine.run("status", "--json").json["profiles"] == []
