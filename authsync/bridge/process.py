@@ -7,24 +7,26 @@ import queue
 import signal
 import sys
 import threading
+import time
 from contextlib import suppress
 from typing import NoReturn
 
 from authsync import launch
-from authsync.bridge.pipes import Editor
+from authsync.bridge.pipes import Editor, log
 from authsync.bridge.relay import Relay
 from authsync.errors import AuthsyncError
-from authsync.flows.account import Account
+from authsync.paths import Home
 
 _LOOK_AROUND = 2
 _DRAIN = 5  # a script may close the pipe right after its last request
+_STOP_SIGNALS = ("SIGTERM", "SIGINT", "SIGHUP")  # caught, so that none cuts a rotation short
 
 
-def run(account: Account, own_headers: dict[str, str]) -> NoReturn:
-    editor = Editor(sys.stdin.buffer, sys.stdout.buffer)
-    relay = Relay(account, editor, own_headers)
-    endings: queue.SimpleQueue[float] = queue.SimpleQueue()  # safe to use in a signal handler
+def run(home: Home, name: str, headers_of: str | None) -> NoReturn:
     parent = os.getppid()
+    editor = Editor(sys.stdin.buffer, sys.stdout.buffer)
+    relay = Relay(home, name, headers_of, editor)
+    endings: queue.SimpleQueue[float] = queue.SimpleQueue()  # safe to use in a signal handler
 
     def read() -> None:
         try:
@@ -33,17 +35,34 @@ def run(account: Account, own_headers: dict[str, str]) -> NoReturn:
         finally:
             endings.put(_DRAIN)
 
-    for number in (signal.SIGTERM, signal.SIGINT):
-        signal.signal(number, lambda *_: endings.put(0))
+    for each in _STOP_SIGNALS:
+        if hasattr(signal, each):
+            signal.signal(getattr(signal, each), lambda *_: endings.put(0))
     threading.Thread(target=read, daemon=True).start()
+    if problem := _profile_problem(relay):
+        log(str(problem))
     with suppress(AuthsyncError, OSError):
-        launch.revive_daemon(account.home)
-    patience = 0.0
+        launch.revive_daemon(home)
+    give_up = time.monotonic() + _await_ending(endings, parent)
+    while not relay.is_idle and endings.empty() and time.monotonic() < give_up:
+        time.sleep(0.01)
+    problem = problem and _profile_problem(relay)
+    relay.close()
+    # The reader may be blocked on stdin, which would abort a normal exit.
+    os._exit(problem.exit_code if problem else 0)
+
+
+def _profile_problem(relay: Relay) -> AuthsyncError | None:
+    try:
+        relay.upstream()
+    except AuthsyncError as error:
+        return error
+    return None
+
+
+def _await_ending(endings: queue.SimpleQueue[float], parent: int) -> float:
+    """Returns how long the calls under way may still take."""
     while os.getppid() == parent:  # another child of the editor may hold our pipe open
-        try:
-            patience = endings.get(timeout=_LOOK_AROUND)
-            break
-        except queue.Empty:
-            relay.offer_tools_again()
-    relay.finish(patience)
-    os._exit(0)  # the reader may be blocked on stdin, which would abort a normal exit
+        with suppress(queue.Empty):
+            return endings.get(timeout=_LOOK_AROUND)
+    return 0

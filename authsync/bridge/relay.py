@@ -1,217 +1,176 @@
-"""Relaying each of the editor's messages on a thread and a connection of its own.
-
-A request is sent a second time only when the server has said that it did not run it: after a
-401, a lost session, or a missing header.
-"""
+"""Serving each of the editor's messages on a thread of its own. Every request gets one answer."""
 
 from __future__ import annotations
 
 import threading
 import time
-from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass
 
 from authsync import results
-from authsync.bridge.pipes import Editor
-from authsync.bridge.session import Session
-from authsync.errors import AuthsyncError, SignInNeededError, UnreachableError
-from authsync.flows import health, probe, rotate
-from authsync.flows.account import Account
-from authsync.flows.bearer import Bearer
+from authsync.bridge import own_headers, stand_in
+from authsync.bridge.calls import Call
+from authsync.bridge.pipes import Editor, is_id, log
+from authsync.bridge.upstream import Upstream
+from authsync.errors import AuthsyncError, UnreachableError
+from authsync.flows import account as accounts
 from authsync.model.records import Json
-from authsync.remote.http import Http
-from authsync.remote.mcp import stateless
-from authsync.remote.mcp.client import Client
-from authsync.remote.mcp.endpoint import (
-    Endpoint,
-    SessionLostError,
-    answers,
-    is_request,
-    relayed_error,
-)
+from authsync.paths import Home
+from authsync.remote.mcp.endpoint import NotMcpError, is_request, relayed_error
 
 _OPENING = ("initialize", "notifications/initialized")
-_IDLE_CONNECTIONS = 8
-
-
-@dataclass
-class _Call:
-    message: Json
-    http: Http | None = None
-    settled: bool = False  # answered or cancelled
+_OPENING_PATIENCE = 60
+_HEAD_START = 0.25  # a cancellation that overtook its request would be ignored
+_LONGEST_PAUSE = 60
+_LINGERING = 32
 
 
 class Relay:
-    def __init__(self, account: Account, editor: Editor, own_headers: dict[str, str]) -> None:
-        self._editor = editor
-        self._bearer = bearer = Bearer(account, then=self._sync_behind)
-        self._endpoint = Endpoint(account.url, lambda: own_headers | bearer.headers(), bearer.renew)
-        self._session = Session(self._endpoint, self._connect, editor.send)
-        self._idle: deque[Http] = deque()
-        self._calls: dict[object, _Call] = {}
-        self._chores: list[threading.Thread] = []
-        self._opening = threading.Event()  # later messages wait for the handshake before them
-        self._opening.set()
-        self._owes_tools = False
+    def __init__(self, home: Home, name: str, headers_of: str | None, editor: Editor) -> None:
+        self._home, self._name, self._headers_of, self._editor = home, name, headers_of, editor
+        self._upstream: Upstream | None = None
+        self._loading = threading.Lock()
+        self._hello: Json | None = None  # the editor's `initialize`
+        self._calls: dict[object, Call] = {}
+        self._unfinished: set[Call] = set()
+        self._answered: dict[Call, None] = {}  # whose streams are still open, oldest first
+        self._opening: threading.Event | None = None  # later messages wait for the handshake
+        self._owing_tools = threading.Lock()
+
+    def upstream(self) -> Upstream:
+        """The profile may be missing or broken when we start, and there later."""
+        with self._loading:
+            if self._upstream is None:
+                account = accounts.load(self._home, self._name)
+                own = {}
+                if self._headers_of:
+                    from authsync.flows import sync  # most bridges never need it
+
+                    own = own_headers.resolve(sync.carried_headers(account, self._headers_of))
+                self._upstream = Upstream(account, own, self._editor.send)
+            return self._upstream
 
     def accept(self, message: Json) -> None:
-        method, call = message.get("method"), _Call(message)
-        if method == "notifications/cancelled" and not self._cancel(message):
+        call = Call(message)
+        if call.method == "notifications/cancelled":
+            self._cancel(call)
             return
         if is_request(message):
             self._calls[message["id"]] = call
-        before = self._opening if method else None  # an answer may be what a handshake waits for
-        done = threading.Event() if method in _OPENING else None
+        if call.method == "initialize":
+            self._hello = message
+        if call.method != "subscriptions/listen":  # it never finishes
+            self._unfinished.add(call)
+        before = self._opening if call.method else None  # a handshake may wait for an answer
+        done = threading.Event() if call.method in _OPENING else None
         self._opening = done or self._opening
-        threading.Thread(target=self._serve, args=(call, before, done), daemon=True).start()
+        _start(self._serve, call, before, done)
 
-    def offer_tools_again(self) -> None:
-        """If the editor was refused its tool list, tell it as soon as there is one to be had."""
-        if self._owes_tools:
-            with suppress(AuthsyncError), self._connect() as http:
-                self._bearer.headers()
-                if self._bearer.account.signed_in().trouble:  # it was an outage; is it over?
-                    with Client(http, self._bearer.endpoint(), deadline=3) as client:
-                        client.connect()
-                self._owes_tools = False
-                self._editor.send({"jsonrpc": "2.0", "method": "notifications/tools/list_changed"})
+    @property
+    def is_idle(self) -> bool:
+        return not self._unfinished
 
-    def finish(self, patience: float) -> None:
-        give_up = time.monotonic() + patience
-        while self._calls and time.monotonic() < give_up:
-            time.sleep(0.01)
-        if self._bearer.held:
-            last = self._bearer.account.headers(self._bearer.held.access_token)
-            with self._connect() as http:
-                self._endpoint.close(http, last)
-        rotate.finish_rotations()
-        for chore in self._chores:
-            chore.join(20)
-
-    def _connect(self) -> Http:
-        return Http(self._bearer.account.network)
-
-    def _cancel(self, notice: Json) -> bool:
-        """Says whether the server must be told. In the stateless era, hanging up tells it."""
-        request_id = results.dig(notice, "params.requestId")
-        call = self._calls.pop(request_id, None) if isinstance(request_id, str | int) else None
-        if call:
-            call.settled = True
-            if call.http and stateless.version_of(call.message):
-                call.http.abort()
-        return self._session.is_open
+    def close(self) -> None:
+        if self._upstream:
+            self._upstream.close()
 
     def _serve(
-        self, call: _Call, before: threading.Event | None, done: threading.Event | None
+        self, call: Call, before: threading.Event | None, done: threading.Event | None
     ) -> None:
-        if before:
-            before.wait(60)
-        try:
-            call.http = self._idle.pop()
-        except IndexError:
-            call.http = self._connect()
-        try:
-            self._forward(call, call.http, done)
-        except AuthsyncError as error:
-            self._fail(call, error)
-        except Exception as error:  # noqa: BLE001 - no request may be left without an answer
-            self._fail(
-                call, AuthsyncError(f"Unexpected {type(error).__name__}.", "Please report it.")
-            )
-        finally:
-            http, call.http = call.http, None
+        def answer(reply: Json) -> None:
+            if call.settle():
+                self._editor.send(reply)
+            finish()
+            self._linger(call)
+
+        def finish() -> None:
+            if self._calls.get(call.message.get("id")) is call:
+                self._calls.pop(call.message["id"], None)
+            self._unfinished.discard(call)
             if done:
                 done.set()
-            if len(self._idle) < _IDLE_CONNECTIONS:
-                self._idle.append(http)
-            else:
-                http.close()
 
-    def _forward(self, call: _Call, http: Http, done: threading.Event | None) -> None:
-        message, session = call.message, self._session
-        method = message.get("method")
-        if method == "initialize":
-            session.hello, session.is_open = message, False
-        elif session.hello and not session.is_open:
-            if not is_request(message):
-                return  # it belongs to the handshake that we answered ourselves
-            session.reopen(http, session.epoch)
-        epoch = session.epoch
+        if before:
+            before.wait(_OPENING_PATIENCE)
         try:
-            self._exchange(call, http, done)
-        except SessionLostError:
-            if is_request(message):
-                session.reopen(http, epoch)
-                self._exchange(call, http, done)
-        if method == "notifications/initialized":
-            session.listen()
+            self.upstream().send(call, self._hello, answer)
+        except Exception as error:  # noqa: BLE001 - no request may be left without an answer
+            if is_request(call.message) and not call.settled:
+                answer(self._failure(call, error))
+        finally:
+            finish()
+            self._answered.pop(call, None)
+        if call.method == "notifications/initialized" and self._upstream:
+            self._upstream.session.listen()
 
-    def _exchange(
-        self, call: _Call, http: Http, done: threading.Event | None, *, learn: bool = True
-    ) -> None:
-        message = call.message
-        for reply in () if call.settled else self._endpoint.send(http, message):
-            if not (is_request(message) and answers(reply, message)):
-                if "method" in reply:
-                    self._editor.send(reply)
-            elif learn and results.dig(reply, "error.code") == stateless.HEADER_MISMATCH:
-                # The editor had the tool list cached, so we have not seen the header marks.
-                with self._connect() as other:
-                    Client(other, self._endpoint, is_stateless=True).list_tools()
-                    self._exchange(call, other, done, learn=False)
-            else:
-                if message["method"] == "initialize" and "result" in reply:
-                    self._session.opened()
-                self._answer(call, reply)
-                if done:
-                    done.set()
-                self._take_note(message, reply)
+    def _linger(self, call: Call) -> None:
+        """A stream is read to its end to keep the connection, but some servers never end one."""
+        self._answered[call] = None
+        for oldest in list(self._answered)[:-_LINGERING]:
+            self._answered.pop(oldest, None)
+            _start(oldest.hang_up)
 
-    def _answer(self, call: _Call, reply: Json) -> None:
-        if not call.settled:
-            call.settled = True
-            self._editor.send(reply)
-        self._calls.pop(call.message["id"], None)
+    def _cancel(self, notice: Call) -> None:
+        request_id = results.dig(notice.message, "params.requestId")
+        call = self._calls.pop(request_id, None) if is_id(request_id) else None
+        if call and call.method != "initialize" and call.settle():
+            self._unfinished.add(notice)
+            self._unfinished.discard(call)
+            _start(self._withdraw, call, notice)
 
-    def _fail(self, call: _Call, error: AuthsyncError) -> None:
-        message = call.message
-        if call.settled or not is_request(message):
-            return
+    def _withdraw(self, call: Call, notice: Call) -> None:
+        """In the stateless era, hanging up is how the server is told."""
+        if (sent_at := call.sent_at) is not None and self._hello:
+            time.sleep(max(0, sent_at + _HEAD_START - time.monotonic()))
+            self._serve(notice, None, None)
+        self._unfinished.discard(notice)
+        call.hang_up()
+
+    def _failure(self, call: Call, cause: Exception) -> Json:
+        request, error = call.message, self._explain(call, cause)
+        # Our own probe is here to learn the truth, and a wrong URL will not pass by waiting.
+        is_probe = results.dig(self._hello, "params.clientInfo.name") == "authsync"
+        if not (is_probe or isinstance(error, NotMcpError)):
+            if call.method == "tools/list" and self._hello:
+                self._owe_tools()
+            result = stand_in.result(request, error, self._home, self._name)
+            if result is not None:
+                log(str(error))
+                return {"jsonrpc": "2.0", "id": request["id"], "result": result}
+        return relayed_error(request["id"], error)
+
+    def _explain(self, call: Call, error: Exception) -> AuthsyncError:
+        if not isinstance(error, AuthsyncError):
+            return AuthsyncError(f"Unexpected {type(error).__name__}.", "Please report it.")
         # Servers of the session era refuse the stateless hello in odd ways, which mean nothing.
-        if message["method"] != "server/discover":
-            error = self._bearer.explain(error)
-        passing = isinstance(error, SignInNeededError | UnreachableError)
-        self._owes_tools |= passing and message["method"] == "tools/list"
-        if passing and message["method"] == "initialize":
-            self._answer(call, self._session.stand_in(message, error))
-        elif passing and message["method"] == "ping":
-            self._answer(call, {"jsonrpc": "2.0", "id": message["id"], "result": {}})
-        else:
-            self._answer(call, relayed_error(message["id"], error))
+        if self._upstream and call.method != "server/discover":
+            error = self._upstream.bearer.explain(error, call.held)
+        if isinstance(error, UnreachableError) and call.method == "tools/call" and call.sent_at:
+            advice = "The call was not repeated. If it reached the server, it may have run."
+            return UnreachableError(error.message, advice)
+        return error
 
-    def _take_note(self, request: Json, reply: Json) -> None:
-        account, held = self._bearer.account, self._bearer.held
-        if request["method"] != "tools/call" or held is None:
-            return
-        result = reply.get("result")
-        if isinstance(result, dict) and not result.get("isError"):
-            health.answered(account, held, accepted=True)
-            return
-        said = results.text_of(result) or str(results.dig(reply, "error.message"))
-        if results.is_auth_failure(said, account.preset.auth_errors):
-            # Refused inside HTTP 200: it may have run, so only the next call can be helped.
-            self._in_background(lambda: probe.mend(account))
+    def _owe_tools(self) -> None:
+        if self._owing_tools.acquire(blocking=False):
+            _start(self._offer_tools)
 
-    def _sync_behind(self, account: Account) -> None:
-        self._in_background(lambda: rotate.sync_quietly(account))
-
-    def _in_background(self, work: Callable[[], object]) -> None:
-        def run() -> None:
+    def _offer_tools(self) -> None:
+        """Tell the editor as soon as the real list is to be had."""
+        while self._upstream is None:
+            time.sleep(1)
             with suppress(AuthsyncError):
-                work()
+                self.upstream()
+        bearer, pause = self._upstream.bearer, 1.0
+        time.sleep(pause)  # or an editor that asks again at once could keep us both spinning
+        while True:
+            stamp = bearer.stamp()
+            if self._upstream.is_back():
+                break
+            pause = min(pause * 2, _LONGEST_PAUSE)
+            bearer.wait_for_change(stamp, pause)
+        self._owing_tools.release()
+        self._editor.send({"jsonrpc": "2.0", "method": "notifications/tools/list_changed"})
 
-        chore = threading.Thread(target=run, daemon=True)
-        chore.start()
-        self._chores = [*(each for each in self._chores if each.is_alive()), chore]
+
+def _start(work: Callable[..., None], *arguments: object) -> None:
+    threading.Thread(target=work, args=arguments, daemon=True).start()

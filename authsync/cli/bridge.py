@@ -6,9 +6,8 @@ import argparse
 
 from authsync import hosts
 from authsync.bridge import process
-from authsync.flows import account as accounts
 from authsync.model.environment import forget_inherited_network
-from authsync.paths import Home
+from authsync.paths import Home, check_name
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -23,10 +22,4 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace, home: Home) -> int:
     forget_inherited_network()
-    account = accounts.load(home, args.name)
-    own_headers = {}
-    if args.headers_of:
-        from authsync.flows import sync  # most bridges never need it, and it costs memory
-
-        own_headers = sync.carried_headers(account, args.headers_of)
-    process.run(account, own_headers)
+    process.run(home, check_name(args.name), args.headers_of)

@@ -12,10 +12,12 @@ from authsync.errors import (
     ScopeError,
     SignInNeededError,
     UnreachableError,
+    UsageError,
 )
 from authsync.flows import account as accounts
 from authsync.flows import health, rotate
 from authsync.flows.account import Account
+from authsync.model import urls
 from authsync.model.credentials import Credentials
 from authsync.model.secret import Secret
 from authsync.remote.http import DEADLINE, Http
@@ -24,7 +26,9 @@ from authsync.remote.mcp.endpoint import Endpoint
 from authsync.store import files
 
 _MAX_ATTEMPTS = 4
-_HOPELESS_FOR = 60  # seconds without a rotation, after a brand-new token was rejected too
+_GLANCE = 0.25
+
+Stamp = tuple[object, object, object]
 
 
 class Bearer:
@@ -32,58 +36,87 @@ class Bearer:
 
     def __init__(self, account: Account, then: rotate.FollowUp = rotate.sync_quietly) -> None:
         self.account = account
-        self.held: Credentials | None = None  # as last sent
         self._then = then
-        self._cached: tuple[object, dict[str, str]] = (None, {})
-        self._profile_signature = files.signature(account.home.profile(account.name))
+        home, name = account.home, account.name
+        self._files = home.profile(name), home.environment(name), home.credentials(name)
+        self._loaded = self.stamp()[:2]
+        # One value, so that no thread sees one token's headers with another's expiry.
+        self._latest: tuple[Stamp, Credentials, dict[str, str]] | None = None
+
+    @property
+    def held(self) -> Credentials | None:
+        """As last sent."""
+        return self._latest[1] if self._latest else None
 
     def endpoint(self) -> Endpoint:
         return Endpoint(self.account.url, self.headers, self.renew)
 
     def headers(self) -> dict[str, str]:
-        home, name = self.account.home, self.account.name
-        signature = files.signature(home.profile(name)), files.signature(home.credentials(name))
-        now, held = time.time(), self.held
-        fresh = held and not held.is_expired(now) and not rotate.is_due(self.account, held, now)
-        if fresh and signature == self._cached[0]:
-            return self._cached[1]
-        if signature[0] != self._profile_signature:
-            self._reload(signature[0])
-        self.held = held = rotate.current(self.account, hopeful=True, then=self._then)
-        self._cached = signature, (headers := self.account.headers(held.access_token))
-        return headers
+        return self.current()[1]
 
-    def renew(self, sent: Mapping[str, str], attempt: int) -> bool:
+    def current(self) -> tuple[Credentials, dict[str, str]]:
+        stamp, latest, now = self.stamp(), self._latest, time.time()
+        if latest and latest[0] == stamp:
+            held = latest[1]
+            if not (held.is_expired(now) or rotate.is_due(self.account, held, now)):
+                return held, latest[2]
+        if stamp[:2] != self._loaded:
+            self._reload(stamp)
+        account = self.account
+        held = rotate.current(account, hopeful=True, then=self._then)
+        self._latest = stamp, held, (headers := account.headers(held.access_token))
+        return held, headers
+
+    def stamp(self) -> Stamp:
+        """Changes with each sign-in, rotation and logout."""
+        profile, environment, credentials = map(files.signature, self._files)
+        return profile, environment, credentials
+
+    def wait_for_change(self, since: Stamp, seconds: float) -> None:
+        """Pause between two tries, but no longer than until there is something new to try."""
+        give_up = time.monotonic() + seconds
+        while (left := give_up - time.monotonic()) > 0:
+            time.sleep(min(left, _GLANCE))
+            # Our own failed rotation rewrites the credentials too, and is no reason to hurry.
+            if (stamp := self.stamp()) != since and self._has_news(stamp[:2] != since[:2]):
+                return
+            since = stamp
+
+    def renew(self, sent: Mapping[str, str], attempt: int, *, may_rotate: bool = True) -> bool:
         """Rotate at the first 401. After that, only follow a rotation that someone else made."""
         seen = digest_of(sent)
         with self.account.lock():  # waits for a rotation that is under way
             held = self.account.signed_in(hopeful=True)
         if held.digests[0] != seen:
             return attempt < _MAX_ATTEMPTS
-        trouble = held.trouble
-        hopeless = (
-            trouble and trouble.kind == "rejected" and time.time() - trouble.at < _HOPELESS_FOR
-        )
-        if attempt > 1 or (hopeless and held.refreshable):
+        if attempt > 1 or not may_rotate or health.is_hopeless(held):
             return False
         rotate.rotate(self.account, seen, then=self._then)
         return True
 
-    def _reload(self, signature: tuple[int, int, int] | None) -> None:
-        if signature is None:
-            raise SignInNeededError(self.account.name, "it has been logged out", self.account.url)
-        reloaded = accounts.load(self.account.home, self.account.name)
-        if reloaded.url != self.account.url:
-            raise UnreachableError(f"{reloaded.name} is now another server.", "Restart the editor.")
-        self.account, self._profile_signature = reloaded, signature
-
-    def explain(self, error: AuthsyncError) -> AuthsyncError:
+    def explain(self, error: AuthsyncError, used: Credentials | None = None) -> AuthsyncError:
         """Record how the server failed, and return the error that says what to do about it."""
-        if self.held and isinstance(error, RejectedError | ScopeError | UnreachableError):
-            health.failed(self.account, self.held.digests[0], error)
+        used = used or self.held
+        if used and isinstance(error, RejectedError | ScopeError | UnreachableError):
+            health.failed(self.account, used.digests[0], error)
         if isinstance(error, RejectedError):
             return SignInNeededError(self.account.name, "the server rejects the token")
         return error
+
+    def _has_news(self, settings_changed: bool) -> bool:
+        try:
+            stored = self.account.signed_in()
+        except AuthsyncError:
+            return False
+        return settings_changed or not self.held or stored.digests[0] != self.held.digests[0]
+
+    def _reload(self, stamp: Stamp) -> None:
+        if stamp[0] is None:
+            raise SignInNeededError(self.account.name, "it has been logged out", self.account.url)
+        reloaded = accounts.load(self.account.home, self.account.name)
+        if not urls.same(reloaded.url, self.account.url):
+            raise UsageError(f"{reloaded.name} is now another server.", "Restart the editor.")
+        self.account, self._loaded = reloaded, stamp[:2]
 
     @contextmanager
     def watching(self) -> Iterator[None]:

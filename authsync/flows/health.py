@@ -11,7 +11,18 @@ from authsync.flows import report
 from authsync.flows.account import Account
 from authsync.model.credentials import Credentials, Trouble, TroubleKind
 
-SERVER_TROUBLE: tuple[TroubleKind, ...] = ("rejected", "scope", "unreachable")
+_HOPELESS_FOR = 60
+
+
+def is_hopeless(held: Credentials) -> bool:
+    """A brand-new token has just been rejected too, so another rotation would only be wasted."""
+    trouble = held.trouble
+    return bool(
+        held.refreshable
+        and trouble
+        and trouble.kind == "rejected"
+        and 0 <= time.time() - trouble.at < _HOPELESS_FOR
+    )
 
 
 def failed(account: Account, token: str, error: AuthsyncError) -> None:
@@ -28,8 +39,14 @@ def failed(account: Account, token: str, error: AuthsyncError) -> None:
         held = account.credentials()
         known = held.trouble
         graver = known and (known.kind == "ended" or (kind == "unreachable" and known.kind != kind))
-        if held.digests[0] == token and not graver:
-            wanted = tuple(dict.fromkeys((*held.wanted_scopes, *scopes)))
+        wanted = tuple(dict.fromkeys((*held.wanted_scopes, *scopes)))
+        # A repeat is not written: each failed call would cost an fsync, and put off the next try.
+        repeated = known and (known.kind, known.message, known.token) == (kind, message, token)
+        if (
+            held.digests[0] == token
+            and not graver
+            and (not repeated or wanted != held.wanted_scopes)
+        ):
             trouble = Trouble(kind, message, time.time(), token)
             _save(account, replace(held, trouble=trouble, wanted_scopes=wanted))
 
@@ -40,7 +57,8 @@ def answered(account: Account, held: Credentials, *, accepted: bool) -> None:
     if held.trouble and held.trouble.kind in mended:
         with suppress(AuthsyncError), account.lock(timeout=2):
             latest = account.credentials()
-            if latest.trouble and latest.trouble.kind in mended:
+            # An answer says nothing about what went wrong after its request had left.
+            if latest.trouble == held.trouble:
                 _save(account, replace(latest, trouble=None))
 
 

@@ -1,0 +1,40 @@
+"""The headers of the entry that the bridge replaced, sent as its editor would have sent them."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Mapping
+
+from authsync.bridge.pipes import log
+from authsync.text import plain
+
+_NAME = r"[A-Za-z_]\w*"
+_VARIABLE = rf"\$\{{(?:env:)?({_NAME})(?::-([^}}]*))?\}}|\{{env:({_NAME})\}}|\$({_NAME})"
+_SET_BY_PROTOCOL = r"(?i)accept|content-(type|length)|host|mcp-(session-id|protocol-version)"
+
+
+def resolve(written: Mapping[str, str]) -> dict[str, str]:
+    """The editor expanded variables in a header, but knows nothing of ours."""
+    headers = {}
+    for name, template in written.items():
+        value = re.sub(_VARIABLE, _expand, template).strip()
+        sendable = (name + value).isascii() and (name + value).isprintable()
+        if not value or not sendable or "{file:" in value:
+            log(f"The header {plain(name)} is left out: it is empty, not ASCII, or names a file.")
+        elif not re.fullmatch(_SET_BY_PROTOCOL, name):
+            headers[name] = value
+    return headers
+
+
+def beneath(ours: dict[str, str], own: Mapping[str, str]) -> dict[str, str]:
+    """The profile's headers win, however either spells them."""
+    taken = {name.lower() for name in ours}
+    return {name: value for name, value in own.items() if name.lower() not in taken} | ours
+
+
+def _expand(found: re.Match[str]) -> str:
+    braced, default, prefixed, bare = found.groups()
+    if bare:
+        return os.environ.get(bare, found[0])  # it may be a plain dollar sign
+    return os.environ.get(braced or prefixed) or default or ""
