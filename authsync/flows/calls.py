@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from authsync import results
 from authsync.errors import RpcError, SignInNeededError, UnreachableError
-from authsync.flows import health, probe, rotate
+from authsync.flows import health, probe
 from authsync.flows.account import Account
 from authsync.flows.bearer import Bearer
 from authsync.model.records import Json
@@ -43,16 +43,13 @@ def call(account: Account, tool: str, arguments: Json, *, deadline: float) -> Ou
 
 
 def _send(bearer: Bearer, tool: str, arguments: Json, deadline: float) -> Json:
-    try:
-        with bearer.client(min(deadline, DEADLINE)) as client:
-            client.connect()
-            try:
-                return client.call_tool(tool, arguments, deadline=deadline)
-            except UnreachableError as error:
-                error.fix = "The tool may have run all the same; check before you call it again."
-                raise
-    finally:
-        rotate.finish_rotations()  # one may have outlived the request that began it
+    with bearer.client(min(deadline, DEADLINE)) as client:
+        client.connect()
+        try:
+            return client.call_tool(tool, arguments, deadline=deadline)
+        except UnreachableError as error:
+            error.fix = "The tool may have run all the same; check before you call it again."
+            raise
 
 
 def _mend_if_refused(account: Account, failure: str) -> bool:

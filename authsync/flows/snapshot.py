@@ -8,7 +8,7 @@ from contextlib import suppress
 from dataclasses import replace
 
 from authsync.errors import AuthsyncError, RemoteError
-from authsync.flows import catalog, health, report, rotate
+from authsync.flows import catalog, health, report
 from authsync.flows.account import Account
 from authsync.flows.bearer import Bearer
 from authsync.model.records import Json
@@ -45,7 +45,6 @@ def take(account: Account, *, afresh: bool = False) -> Snapshot:
                 snapshots.save(home, name, replace(before, failure=plain(error.message), etag=etag))
             raise
         finally:
-            rotate.finish_rotations()  # one may have outlived the request that began it
             report.publish(home, [name])
     return snapshot
 
