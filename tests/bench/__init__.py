@@ -1,0 +1,1 @@
+"""The benchmark that scripts/bench runs. Nothing in here is a test."""

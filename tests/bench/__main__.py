@@ -1,0 +1,56 @@
+import argparse
+import os
+import platform
+import tempfile
+from contextlib import closing
+
+from tests.bench import bridge, commands, daemon, scale
+from tests.bench.measure import CleanMachine
+
+ROWS = {
+    "hooks": commands.hooks,
+    "bridge-start": bridge.start,
+    "bridge-memory": bridge.memory,
+    "bridge-latency": bridge.latency,
+    "commands": commands.everyday,
+    "daemon": daemon.idle_and_worn,
+    "big-config": scale.big_config,
+    "scale": scale.tenfold,
+}
+LINE = "{:<44} {:>10} {:>10} {:>7} {:>7}  {}"
+
+
+def line(figure):
+    ours = f"{figure.ours:.3g} {figure.unit}" if figure.ours < 100 else None
+    ours = ours or f"{figure.ours:.0f} {figure.unit}"
+    verdict = "ok" if figure.is_met else "MISSED"
+    if figure.baseline is None:
+        return LINE.format(figure.what, ours, "", "", f"{figure.target:g} {figure.unit}", verdict)
+    digits = ".3g" if figure.baseline < 100 else ".0f"
+    baseline = f"{figure.baseline:{digits}} {figure.unit}"
+    ratio, target = f"{figure.score:.2f}x", f"{figure.target:g}x"
+    return LINE.format(figure.what, ours, baseline, ratio, target, verdict)
+
+
+def main():
+    parser = argparse.ArgumentParser(
+        prog="scripts/bench", description="Measure a clean install beside its baselines."
+    )
+    parser.add_argument("rows", nargs="*", metavar="ROW", help=f"{', '.join(ROWS)} (default: all)")
+    chosen = parser.parse_args().rows or list(ROWS)
+    if unknown := [name for name in chosen if name not in ROWS]:
+        parser.error(f"there is no row named {unknown[0]}; use {', '.join(ROWS)}")
+    system = f"{platform.system()} {platform.machine()}, {os.cpu_count()} cores"
+    print(f"{system}, Python {platform.python_version()}, load {os.getloadavg()[0]:.1f}\n")
+    print(LINE.format("", "authsync", "baseline", "ratio", "at most", "").rstrip())
+    for name in chosen:
+        with (
+            tempfile.TemporaryDirectory(prefix="bench-") as root,
+            closing(CleanMachine(root)) as machine,
+        ):
+            for figure in ROWS[name](machine):
+                print(line(figure), flush=True)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,52 @@
+"""The daemon with ten profiles in nine hosts: at rest, and after a thousand rotations."""
+
+import time
+
+import psutil
+
+from tests.bench.measure import MB, Figure
+from tests.configs import CONFIGS, bearer, install, servers, sign_in
+from tests.fakes import FakeServer
+from tests.machine import eventually
+
+PROFILES = [f"account{number}" for number in range(10)]
+SETTLE = 5
+WATCH = 60  # one whole period of the slowest of its routines
+
+
+def idle_and_worn(machine):
+    install(machine)
+    every_host = [word for host in CONFIGS for word in ("--host", host)]
+    with FakeServer(token_lifetime=3600) as server:
+        for name in PROFILES:
+            sign_in(machine, server, *every_host, name=name)
+        daemon = psutil.Process(machine.start("daemon", "run", "--quiet").pid)
+
+        def resident():
+            return daemon.memory_info().rss / MB
+
+        def rotate(times, timeout=600):
+            wanted = server.refreshes + times
+            eventually(lambda: server.refreshes >= wanted, "the daemon to rotate", timeout)
+
+        eventually(lambda: machine.run("daemon", "status", code=None).returncode == 0, "the daemon")
+        time.sleep(SETTLE)
+        before = sum(daemon.cpu_times()[:2])
+        time.sleep(WATCH)
+        share = (sum(daemon.cpu_times()[:2]) - before) / WATCH
+        yield Figure("idle daemon: memory", resident(), None, "MB", 45)
+        yield Figure("idle daemon: share of a core", share * 100, None, "%", 0.1)
+
+        server.token_lifetime = 1
+        machine.run("refresh")
+        rotate(100)
+        warm = resident()
+        rotate(1000)
+        worn = resident()
+        server.token_lifetime = 3600
+        eventually(
+            lambda: all(server.accepts(bearer(servers(machine, "cursor")[n])) for n in PROFILES),
+            "the last tokens to reach a config",
+        )
+        yield Figure("daemon: memory after 1,000 rotations", worn, None, "MB", 45)
+        yield Figure("daemon: the same, beside memory before them", worn, warm, "MB", 1.05)
