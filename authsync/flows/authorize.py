@@ -18,7 +18,7 @@ from authsync.errors import (
     StoreError,
     UsageError,
 )
-from authsync.flows import choices, consent, probe, project, report, snapshot
+from authsync.flows import choices, consent, probe, project, report, rotate, snapshot
 from authsync.flows.account import Account
 from authsync.flows.choices import Draft
 from authsync.flows.consent import Approval, Prompter
@@ -195,7 +195,7 @@ def _commit(
     account = draft.account
     home, name = account.home, account.name
     # The timeout is long because an approval must not be thrown away for a busy lock.
-    with account.lock(timeout=300), _ctrl_c_put_off():
+    with account.lock(timeout=300), _signals_put_off():
         earlier = _earlier(account)
         old = earlier.vault if earlier else None
         files.save_record(home.environment(name), account.environment)
@@ -222,19 +222,21 @@ def _commit(
 
 
 @contextmanager
-def _ctrl_c_put_off() -> Iterator[None]:
+def _signals_put_off() -> Iterator[None]:
     """A sign-in is several files, and must be saved whole or not at all."""
-    if threading.current_thread() is not threading.main_thread():
-        yield
-        return
     caught: list[int] = []
-    before = signal.signal(signal.SIGINT, lambda number, _: caught.append(number))
+    on_main = threading.current_thread() is threading.main_thread()
+    before = {
+        each: signal.signal(each, lambda number, _: caught.append(number))
+        for each in (rotate.ENDING_SIGNALS if on_main else ())
+    }
     try:
         yield
     finally:
-        signal.signal(signal.SIGINT, before)
+        for number, handler in before.items():
+            signal.signal(number, handler)
     if caught:
-        signal.raise_signal(signal.SIGINT)
+        signal.raise_signal(caught[0])
 
 
 def survey(signed_in: SignedIn) -> Verdict:

@@ -126,8 +126,8 @@ class _Attempt:
         except _DeviceRefusedError as error:
             if settings.flow == "device" or not self.server.authorization_endpoint:
                 raise
-            self.prompter.note(f"{error.message} Using the browser flow.")
-        return self._by_browser(settings)
+            notices = (*self.request.notices, f"{error.message} Using the browser flow.")
+        return replace(self, request=replace(self.request, notices=notices))._by_browser(settings)
 
     def _give_notices(self) -> None:
         for notice in self.request.notices:

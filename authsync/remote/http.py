@@ -2,10 +2,7 @@
 
 from __future__ import annotations
 
-import functools
-import os
 import socket
-import ssl
 import threading
 import weakref
 from collections.abc import Callable, Iterator, Mapping
@@ -19,8 +16,8 @@ import httpx
 from authsync import __version__
 from authsync.errors import RemoteError, UnreachableError
 from authsync.model import urls
-from authsync.model.environment import CA_FILES, Network
-from authsync.remote import bodies
+from authsync.model.environment import Network
+from authsync.remote import bodies, trust
 from authsync.remote.proxies import proxy_for
 from authsync.text import plain
 
@@ -125,7 +122,9 @@ class Http:
         if not outcome:
             self._given_up.add(thread)
             self.abort()
-            raise UnreachableError(f"{urls.shown(url)} did not answer within {seconds:g} s.")
+            raise UnreachableError(
+                f"{_route(url, self._network)} did not answer within {seconds:g} s."
+            )
         if len(outcome) > 1:
             raise outcome[1]
         result: T = outcome[0]
@@ -228,8 +227,7 @@ def _transport(url: str, network: Network) -> httpx.HTTPTransport:
         address = proxy_for(url, network.variables)
         secure = url.lower().startswith("https:")
         secure_proxy = bool(address and address.startswith("https:"))
-        # Loading the trust store is slow, so plain http gets a context that trusts no one.
-        context = _trust(network) if secure or secure_proxy else _trust_no_one()
+        context = trust.context_for(network) if secure or secure_proxy else trust.no_one()
         proxy = (
             httpx.Proxy(address, ssl_context=context if secure_proxy else None) if address else None
         )
@@ -239,35 +237,6 @@ def _transport(url: str, network: Network) -> httpx.HTTPTransport:
             "Correct HTTPS_PROXY or ALL_PROXY, then run `authsync sync --record-env`.",
         ) from None
     return httpx.HTTPTransport(verify=context, proxy=proxy, limits=_LIMITS)
-
-
-@functools.cache
-def _trust_no_one() -> ssl.SSLContext:
-    return ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-
-
-def _trust(network: Network) -> ssl.SSLContext:
-    inherited = filter(os.path.isfile, (network.variables.get(name, "") for name in CA_FILES))
-    ca_files = dict.fromkeys(filter(None, (network.ca_file, *inherited)))
-    return _context(tuple(ca_files), network.variables.get("SSL_CERT_DIR"))
-
-
-@functools.cache
-def _context(ca_files: tuple[str, ...], ca_folder: str | None) -> ssl.SSLContext:
-    """The OS trust store, and these authorities as well."""
-    import truststore
-
-    context = truststore.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-    for path in ca_files:
-        try:
-            context.load_verify_locations(cafile=path)
-        except OSError:
-            raise UnreachableError(
-                f"Cannot load the CA file {path}.", "It must exist and hold PEM certificates."
-            ) from None
-    if ca_folder:
-        context.load_verify_locations(capath=ca_folder)
-    return context
 
 
 def _unreachable(url: str, error: Exception, network: Network) -> UnreachableError:
@@ -286,6 +255,14 @@ def _unreachable(url: str, error: Exception, network: Network) -> UnreachableErr
         )
     elif isinstance(error, httpx.LocalProtocolError):
         cause = "a header is not valid"  # the library's own words would quote it
-    if proxy := proxy_for(url, network.variables):  # or its failure would pass for the server's
-        place += f" through the proxy {plain(proxy.rpartition('@')[2])}"
-    return UnreachableError(f"Cannot reach {place}: {cause or type(error).__name__}.")
+    return UnreachableError(
+        f"Cannot reach {_route(url, network)}: {cause or type(error).__name__}."
+    )
+
+
+def _route(url: str, network: Network) -> str:
+    """With the proxy, whose failure would otherwise pass for the server's."""
+    with suppress(ValueError):
+        if proxy := proxy_for(url, network.variables):
+            return f"{urls.shown(url)} through the proxy {plain(proxy.rpartition('@')[2])}"
+    return urls.shown(url)

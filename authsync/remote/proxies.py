@@ -10,11 +10,14 @@ from authsync.model import urls
 
 
 def proxy_for(url: str, env: Mapping[str, str]) -> str | None:
+    """Raises ValueError if the proxy's address is no URL."""
     parts = urlsplit(url)
     proxy = _variable(env, f"{parts.scheme}_proxy") or _variable(env, "all_proxy")
     if not proxy:
         return None
     proxy = re.sub(r"^socks://", "socks5://", proxy if "://" in proxy else f"http://{proxy}")
+    if not urlsplit(proxy).hostname:
+        raise ValueError("the proxy has no host")
     if urls.is_loopback(url) and not urls.is_loopback(proxy):
         return None  # a proxy elsewhere cannot reach this machine, and would see the token
     port = parts.port or (443 if parts.scheme == "https" else 80)

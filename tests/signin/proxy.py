@@ -19,10 +19,10 @@ SOCKS_VERSION = b"\x05"
 class Proxy(socketserver.ThreadingTCPServer):
     daemon_threads = True
 
-    def __init__(self, *ports, login=None, tls=None):
+    def __init__(self, *ports, login=None, tls=None, socks=True):
         """`login` is "user:password". With `tls`, a server context, the proxy itself is https."""
         super().__init__(("127.0.0.1", 0), Handler)
-        self.ports, self.login, self.tls = ports, login, tls
+        self.ports, self.login, self.tls, self.socks = ports, login, tls, socks
         self.address = f"127.0.0.1:{self.server_address[1]}"
         self.targets = []  # (protocol, host) of each connection that was let through
         self.carried = bytearray()  # all that clients sent through it
@@ -81,6 +81,9 @@ class Handler(socketserver.BaseRequestHandler):
 
     def socks(self):
         self.take_counted()
+        if not self.server.socks:
+            self.request.sendall(b"HTTP/1.1 400 Bad Request\r\n\r\n")
+            return
         self.request.sendall(b"\x05\x02" if self.server.login else b"\x05\x00")
         if self.server.login:
             self.take(1)

@@ -248,6 +248,9 @@ def _decode(data: bytes, url: str) -> list[Json]:
     """The JSON-RPC messages in a body, which may be a batch, or may be something else entirely."""
     value = bodies.parse_json(data, url)
     batch = value if isinstance(value, list) else [value]
-    return [
-        each for each in batch if isinstance(each, dict) and ("jsonrpc" in each or "id" in each)
-    ]
+    return [each for each in batch if isinstance(each, dict) and _is_message(each)]
+
+
+def _is_message(value: Json) -> bool:
+    """Some servers leave out `jsonrpc`; but any web API's object may have an id."""
+    return "jsonrpc" in value or ("id" in value and bool({"result", "error"} & value.keys()))

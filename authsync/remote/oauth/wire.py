@@ -75,7 +75,10 @@ def judge(reply: Reply) -> Json:
     if code and isinstance(code, str):
         if code in _DEFINITE or not (reply.is_outage or code in _TRANSIENT):
             raise RefusalError(body)
-        raise reply.no_verdict()
+        outage = reply.no_verdict(plain(code, 60))
+        if not reply.is_outage:
+            outage.status = 503  # what RFC 6749 section 4.1.2.1 says these codes stand for
+        raise outage
     if reply.status >= 300 or not body:
         said = body.get("detail") or body.get("message")
         raise reply.no_verdict(plain(said).rstrip(".") if isinstance(said, str) else "")
