@@ -49,6 +49,17 @@ def plain(value: object, limit: int = 200) -> str:
     return text if len(text) <= limit else text[: limit - 3] + "..."
 
 
+def unseen_fault(content: str) -> str:
+    """A sentence on what may keep a file from parsing, but does not show in an editor."""
+    faults = (
+        (r"\r(?!\n)", "Its lines end in a bare carriage return."),
+        ("\xa0", "It holds a no-break space."),
+        ("[\u201c\u201d]", "It holds curly quotes."),
+        ("^\ufeff?\\s*```", "It starts with a Markdown fence."),
+    )
+    return next((f" {said}" for pattern, said in faults if re.search(pattern, content)), "")
+
+
 def span(seconds: float) -> str:
     """A length of time as people say it: 45 s, 12 min, 5 h, 3 days."""
     seconds = abs(seconds)

@@ -34,6 +34,7 @@ def test_they_give_the_clean_files_result(machine, server, save):
         (b'hosts = "cursor"', "`hosts` must be a list"),
         (b'hosts = ["emacs"]', "'emacs'"),
         (b'[hooks]\noff = ["card", 5]', "`hooks.off[1]`"),
+        ("delivery = \u201cbridge\u201d".encode(), "curly quotes"),
         (b"delivery = bridge", "line 5"),
         (b"# caf\xe9", "line 5 is not UTF-8"),
     ],

@@ -65,7 +65,7 @@ def _show(report: Report) -> None:
             output.say((heading := check.profile) or "this machine")
         output.verdict(check.status, check.message, indent=2)
         if check.fix:
-            output.say(f"    {check.fix}")
+            output.explain(check.fix, indent=4)
     failures = sum(check.status == "fail" for check in report.checks)
     warnings = len(report.problems) - failures
     also = f" ({count(warnings, 'warning')})" if warnings else ""

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import os
+import re
 import sys
 from typing import TextIO
 
@@ -30,7 +31,25 @@ def verdict(status: str, line: str, *, indent: int = 0) -> None:
     mark, colour = _MARKS[status]
     if is_terminal(sys.stdout) and not os.environ.get("NO_COLOR"):
         mark = f"\x1b[{colour}m{mark}\x1b[0m"
-    _write(sys.stdout, f"{' ' * indent}{mark} {_safe(line)}")
+    _write(sys.stdout, f"{' ' * indent}{mark} {_wrapped(_safe(line), indent + 2)}")
+
+
+def explain(line: str, *, indent: int) -> None:
+    """A sentence that belongs to the verdict above it."""
+    _write(sys.stdout, " " * indent + _wrapped(_safe(line), indent))
+
+
+def _wrapped(text: str, indent: int) -> str:
+    """Only for a terminal. A command in backticks stays on one line, so that it can be copied."""
+    if not is_terminal(sys.stdout):
+        return text
+    room = (os.get_terminal_size(sys.stdout.fileno()).columns or 100) - indent - 1
+    lines = [""]
+    for word in re.findall(r"(?:`[^`]*`|\S)+", text):
+        if lines[-1] and len(lines[-1]) + len(word) >= room:
+            lines.append("")
+        lines[-1] = f"{lines[-1]} {word}".lstrip()
+    return f"\n{' ' * indent}".join(lines)
 
 
 def retell(line: str) -> None:

@@ -14,6 +14,7 @@ from authsync.flows import account as accounts
 from authsync.flows import choices, sync
 from authsync.flows.account import Account
 from authsync.paths import Home
+from authsync.store import vault
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -57,7 +58,8 @@ def _prepare(account: Account, *, record_env: bool) -> None:
     if record_env:
         accounts.record_environment(account.home, account.name)
     with suppress(AuthsyncError):  # what is wrong with the token is for `status` to say
-        if account.credentials().is_due(time.time()):
+        held = account.credentials()
+        if held.is_due(time.time()) or vault.is_mid_rotation(account.home, account.name, held):
             from authsync.flows import rotate  # it loads httpx, which a plain sync does not need
 
             rotate.current(account, then=lambda _: None)

@@ -41,7 +41,8 @@ class Story:
         cursor = self._home / _CURSOR
 
         self._say("# 1. Sign in once. The demo approves the code for you.")
-        self._run("authorize", self._server.url, "--name", "notes", "--store", "file")
+        sign_in = ("authorize", self._server.url, "--name", "notes", "--store", "file")
+        self._run(*sign_in, only="Open|confirm|✓|✗|~/|cached")
         old_config = cursor.read_bytes()
 
         self._say(

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import time
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
@@ -15,7 +14,7 @@ from authsync.model import claims, records, urls
 from authsync.model.credentials import Credentials
 from authsync.model.records import Json
 from authsync.paths import Home
-from authsync.store import files, locks, snapshots
+from authsync.store import files, locks, profiles, snapshots
 from authsync.text import plain
 
 
@@ -23,12 +22,14 @@ def publish(home: Home, names: Iterable[str], delivered: Mapping[str, Json] | No
     """Describe these profiles anew. `delivered` is what a sync found out about each."""
 
     def change(known: Json) -> None:
-        for name in names:
-            before = known["profiles"].pop(name, None)
-            if os.path.exists(home.profile(name)):
-                earlier = before.get("delivered", {}) if isinstance(before, dict) else {}
-                found = (delivered or {}).get(name, earlier)
-                known["profiles"][name] = _describe_or_explain(home, name) | {"delivered": found}
+        existing = set(profiles.names(home))
+        described = {k: v for k, v in known["profiles"].items() if k in existing}
+        for name in existing.intersection(names):
+            before = described.get(name)
+            earlier = before.get("delivered", {}) if isinstance(before, dict) else {}
+            found = (delivered or {}).get(name, earlier)
+            described[name] = _describe_or_explain(home, name) | {"delivered": found}
+        known["profiles"] = dict(sorted(described.items()))
 
     with suppress(AuthsyncError):  # it is only a summary; the work that it sums up stands
         _update(home, change)

@@ -8,6 +8,7 @@ import tomllib
 from authsync.errors import FileError
 from authsync.model.records import Json
 from authsync.status import check_format
+from authsync.text import unseen_fault
 
 _LIMIT = 1 << 20
 
@@ -33,6 +34,7 @@ def parse_toml(text: str, source: str) -> Json:
     try:
         data = tomllib.loads(text)
     except (tomllib.TOMLDecodeError, RecursionError) as error:
-        raise FileError(f"{source} is not valid TOML: {error}.", "Correct that line.") from None
+        message = f"{source} is not valid TOML: {error}.{unseen_fault(text)}"
+        raise FileError(message, "Correct that line.") from None
     check_format(data.get("format", 1), source)
     return data

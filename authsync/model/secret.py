@@ -7,6 +7,11 @@ import hashlib
 from authsync import text
 
 
+def digest(value: str) -> str:
+    """Tells one secret from another, and is safe to store and to pass as an argument."""
+    return hashlib.sha256(value.encode(errors="replace")).hexdigest()[:16]
+
+
 class Secret:
     __slots__ = ("_value",)
 
@@ -18,8 +23,7 @@ class Secret:
         return self._value
 
     def digest(self) -> str:
-        """Tells this secret from others, and is safe to store and to pass as an argument."""
-        return hashlib.sha256(self._value.encode(errors="replace")).hexdigest()[:16]
+        return digest(self._value)
 
     def __repr__(self) -> str:
         return f"Secret({text.MASK})"

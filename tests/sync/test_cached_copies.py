@@ -67,14 +67,16 @@ def test_each_host_gets_its_delivery_in_its_plugin_keys(machine, server):
 def test_a_copy_that_the_host_resets_or_prunes_is_no_trouble(machine, server):
     headers = {"Authorization": "Bearer ${ACME_TOKEN}"}
     reset, pruned = (plugin(machine, f"{CACHE}/{e}", server.url, headers=headers) for e in "12")
-    pristine = reset.read_bytes()
+    updated = reset.read_bytes().replace(b"ACME_TOKEN", b"ACME_KEY")
     sign_in(machine, server)
-    reset.write_bytes(pristine)
+    reset.write_bytes(updated)
     shutil.rmtree(pruned.parent)
     assert machine.run("refresh", "--json").json["findings"] == []
     assert bearer(entry(reset)) == server.access_tokens[-1]
     assert not pruned.parent.exists()
     assert str(pruned) not in (machine.state / "ledger.json").read_text()
+    machine.run("logout", "acme")
+    assert reset.read_bytes() == updated
 
 
 def test_a_plugins_source_is_never_edited(machine, server):

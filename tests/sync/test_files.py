@@ -35,6 +35,7 @@ def make_stale(machine, host):
         ("cursor", b'{\n"mcpServers": {"a": {"url": "x"', "line 2"),
         ("claude-code", b"{\n// no\n}", "line 2"),
         ("codex", b"\n\n[mcp_servers\n", "line 3"),
+        ("codex", "a\xa0= 1".encode(), "no-break space"),
         ("gemini", b'{"mcpServers": []}', "not an object"),
         ("gemini", b'{"a": "caf\xe9"}', "UTF-8"),
         ("cursor", b'{"a":' + b"[" * 300 + b"]" * 300 + b"}", "200"),

@@ -21,6 +21,6 @@ def run(home: Home) -> Iterator[Check]:
     elif control.is_running(home):
         yield Check("daemon", "ok", "The daemon is running.")
     elif is_wanted(home):
-        yield Check("daemon", "warn", "The daemon is not running, so headers will go stale.", FIX)
+        yield Check("daemon", "warn", "The daemon is not running, so configs can go stale.", FIX)
     else:
         yield Check("daemon", "skip", "The daemon is not running, and is not to be started.")

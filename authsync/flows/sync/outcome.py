@@ -73,6 +73,10 @@ class FilePlan:
     def changes(self) -> bool:
         return self.before != self.after
 
+    def leave_alone(self, record: FileRecord | None) -> None:
+        self.after, self.record = self.before, record
+        self.displaced, self.needs_backup = [], False
+
 
 @dataclass
 class Outcome:

@@ -22,6 +22,7 @@ from authsync.model.ledger import FileRecord, Placement
 from authsync.paths import Home
 from authsync.store import foreign, git
 from authsync.store.foreign import Content
+from authsync.text import unseen_fault
 
 
 @dataclass(frozen=True)
@@ -53,10 +54,11 @@ def failed(job: Job, site: Site, plan: FilePlan, kind: FindingKind, error: Excep
     """The plan for a file that stays as it is, and why, for each profile that this concerns."""
     record = plan.record
     message, fix = getattr(error, "message", str(error)), getattr(error, "fix", "")
-    if isinstance(error, document.ParseError | document.EditError):
-        message = f"{site.path}: {message}. It was left as it is."
-    names = {e.profile for e in record.placements if e.profile in job.holders} if record else set()
     raw = plan.before.data.lower() if plan.before else b""
+    if isinstance(error, document.ParseError | document.EditError):
+        hint = unseen_fault(raw[:65536].decode(errors="replace")) if "line" in message else ""
+        message = f"{site.path}: {message}.{hint} It was left as it is."
+    names = {e.profile for e in record.placements if e.profile in job.holders} if record else set()
     for name, holder in site.wanting.items():  # another vendor's broken plugin is not our matter
         if not site.cached or urls.canonical(holder.account.url).lower().encode() in raw:
             names.add(name)
@@ -181,7 +183,7 @@ def _given_back(
 
 def _read_only(job: Job, site: Site, plan: FilePlan, earlier: FileRecord | None) -> None:
     shape = site.host.config
-    plan.after, plan.record, plan.displaced, plan.needs_backup = plan.before, earlier, [], False
+    plan.leave_alone(earlier)
     kept = []
     for entry in plan.entries:
         bridged = entry.before and reading.target_of(entry.before, shape) == entry.profile

@@ -11,7 +11,7 @@ from authsync.flows.sync.delivery import Holder
 from authsync.hosts.catalog import ConfigShape
 from authsync.model import urls
 from authsync.model.records import Json
-from authsync.model.secret import Secret
+from authsync.model.secret import digest
 
 KeyPath = tuple[str, ...]
 Slot = tuple[Any, ...]  # one value, or none for "no such key"
@@ -58,7 +58,7 @@ def is_blank(value: object) -> bool:
 
 
 def is_our_token(value: object, holder: Holder) -> bool:
-    return isinstance(value, str) and Secret(value.rpartition(" ")[2]).digest() in holder.digests
+    return isinstance(value, str) and digest(value.rpartition(" ")[2]) in holder.digests
 
 
 def command_of(entry: Json) -> list[str]:

@@ -124,8 +124,11 @@ def _holder(account: Account, options: Options, outcome: Outcome) -> Holder:
 
 def _plans(job: Job, ledger: Ledger) -> list[tuple[Site, FilePlan]]:
     found = sites.find(job.holders, ledger, leaving=job.options.leaving)
-    wanted = (site for site in found if site.path not in job.options.skip)
-    return [(site, planner.plan_file(job, site, ledger.files.get(site.path))) for site in wanted]
+    plans = [(site, planner.plan_file(job, site, ledger.files.get(site.path))) for site in found]
+    for site, each in plans:
+        if site.path in job.options.skip:
+            each.leave_alone(ledger.files.get(site.path))
+    return plans
 
 
 class _Writer:
@@ -162,6 +165,8 @@ class _Writer:
             unchanged = replace(plan, record=self._settled.get(site.path))
             return planner.failed(self._job, site, unchanged, "write", error)
         self._ahead.pop(site.path, None)
+        if plan.entries and not site.cached:  # it parses, so a crash has not left it half written
+            files.remove(self._backup(plan) + ".in-place")
         known = self._settled.pop(site.path, None)
         if plan.record:
             self._settled[site.path] = plan.record
@@ -200,7 +205,6 @@ class _Writer:
         return plan
 
     def _clear_away(self, plan: FilePlan, known: FileRecord) -> None:
-        files.remove(self._backup(plan) + ".in-place")
         if known.cached:
             files.remove(self._backup(plan))
         if known.made_folder and plan.after is None:

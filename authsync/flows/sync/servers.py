@@ -82,7 +82,13 @@ class Servers:
         """Every entry for the URL, whatever the vendor put there."""
         for placement in self._by_profile.get(holder.name, ()):
             if self._still_ours(holder, placement):
-                self._fill(holder, placement, delivery)
+                entry = self._table[placement.entry]
+                held = reading.authorization(entry, self._shape)
+                is_anew = not self._has_traces(entry, holder) and (
+                    not held or reading.is_placeholder(held)
+                )
+                # The host has copied the vendor's file again, perhaps a newer one.
+                self._fill(holder, replace(placement, keys=()) if is_anew else placement, delivery)
         for name in self._unowned(holder) if holder.signed_in else ():
             self._fill(holder, self._recover(name, holder), delivery)
 
