@@ -35,6 +35,8 @@ CODEX_CONFIG = """\
 model = "scripted"
 model_provider = "scripted"
 check_for_update_on_startup = false
+# On a busy machine it would start its turn without a server that is still connecting.
+mcp_optional_startup_grace_ms = 60000
 
 [analytics]
 enabled = false

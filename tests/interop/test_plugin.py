@@ -26,8 +26,6 @@ from tests.machine import AUTHSYNC, eventually
 PATH = f"{BIN}:{NODE.parent}:/usr/bin:/bin"
 PATH_WITH_AUTHSYNC = {"PATH": f"{Path(AUTHSYNC).parent}:{PATH}"}
 INSTALL_VERB = {"claude-code": "install", "codex": "add", "copilot": "install"}
-# On a busy machine Codex would start its turn without a server that is still connecting.
-PATIENCE = {"codex": ("-c", "mcp_optional_startup_grace_ms=60000")}
 USER = "card-holder-7"
 
 
@@ -104,7 +102,7 @@ def session(editor, machine, model, *script, **options):
     """Returns all that the model was sent with its last request."""
     model.requests.clear()
     model.script.extend(script or [say("Hello.")])
-    run_session(editor, machine, model, args=PATIENCE.get(editor.id, ()), **options)
+    run_session(editor, machine, model, **options)
     return json.dumps([each for each in model.requests if each.get("tools")][-1])
 
 
