@@ -27,7 +27,8 @@ def announce(home: Home) -> None:
     files.remove(stop_file(home))
     about = {"pid": os.getpid(), "version": __version__, "started_at": time.time()}
     with suppress(FileError):  # a disk that is full at login may not stay so
-        files.write_state(home.file("daemon.json"), about)
+        # Whatever its format, the one that is there tells of a process that has ended.
+        files.write_private(home.file("daemon.json"), files.encode_state(about))
 
 
 def is_running(home: Home) -> bool:

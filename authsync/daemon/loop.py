@@ -63,6 +63,7 @@ class Daemon:
         while not (self._should_stop() or self._upgrade.is_ready):
             self._wake.wait(self._tick_safely())
             self._wake.clear()  # before all that we look at, so that no news is missed
+        self._log.info("daemon.stopping")
         rotate.finish_rotations()
         if self._has_lock():  # a deleted folder must stay deleted
             self._follow_profiles(time.time())

@@ -39,6 +39,8 @@ def logout(home: Home, name: str) -> LoggedOut:
     account = _account(home, name)
     with account.lock(), Vault(home, name, account.environment) as vault:
         # All is read first, so that a file from a newer authsync stops us before any change.
+        for path in (home.profile, home.environment, home.snapshot):
+            files.refuse_newer(path(name))
         held = None
         with suppress(status.DamagedFileError):
             held = account.stored()

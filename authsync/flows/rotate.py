@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import signal
 import threading
 import time
@@ -25,7 +24,7 @@ from authsync.model.credentials import Credentials, Grant, Secrets, Trouble, Tro
 from authsync.remote.http import Http
 from authsync.remote.oauth import grants
 from authsync.remote.oauth.wire import Tokens
-from authsync.store.vault import Vault
+from authsync.store.vault import Vault, is_mid_rotation
 from authsync.text import plain
 
 FollowUp = Callable[[Account], object]
@@ -76,9 +75,7 @@ def _failure_since(held: Credentials, moment: float) -> Trouble | None:
 
 
 def is_due(account: Account, held: Credentials, now: float) -> bool:
-    """Also while a rotation is under way or was cut short, as it may have ended this token."""
-    following = held.vault and account.home.secrets(account.name, held.vault.generation + 1)
-    return held.is_due(now) or bool(held.refreshable and following and os.path.exists(following))
+    return held.is_due(now) or is_mid_rotation(account.home, account.name, held)
 
 
 def rotate(account: Account, seen: str, *, then: FollowUp = sync_quietly) -> Credentials:

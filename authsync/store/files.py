@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import os
+import re
 from contextlib import suppress
 from typing import Any, TypeVar
 
@@ -12,6 +13,8 @@ from authsync.errors import FileError
 from authsync.model import records
 
 T = TypeVar("T")
+
+_FORMAT_LINE = rb'(?m)\A\{\s*"format": *(\d{1,9})|^format *= *(\d{1,9})'  # JSON, or TOML
 
 
 def temporary_name(path: str) -> str:
@@ -85,7 +88,16 @@ def encode_state(data: dict[str, Any]) -> bytes:
     return json.dumps({"format": status.FORMAT, **data}).encode() + b"\n"
 
 
+def refuse_newer(path: str) -> None:
+    """Before replacing or deleting a file that was not read. We put the format first in each."""
+    with suppress(OSError), open(path, "rb") as file:
+        found = re.search(_FORMAT_LINE, file.read(4096))
+        if found and (version := int(found[1] or found[2])) > status.FORMAT:
+            status.check_format(version, path)
+
+
 def write_state(path: str, data: dict[str, Any]) -> None:
+    refuse_newer(path)
     write_private(path, encode_state(data))
 
 

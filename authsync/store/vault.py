@@ -18,7 +18,7 @@ from typing import Literal, NamedTuple, Self
 from authsync import status
 from authsync.errors import FileError, StoreError
 from authsync.model import records
-from authsync.model.credentials import Secrets, VaultRef
+from authsync.model.credentials import Credentials, Secrets, VaultRef
 from authsync.model.environment import Environment
 from authsync.paths import Home
 from authsync.store import files
@@ -57,6 +57,8 @@ class Vault:
         return VaultRef(store, f"{self._name}@{home_id}", generation=0)
 
     def prove(self, ref: VaultRef) -> None:
+        for generation in (0, 1):
+            files.refuse_newer(self._home.secrets(self._name, generation))
         if ref.store == "keyring":
             self._keyring.prove(f"{ref.key}/check-{os.getpid()}")
         files.prove_room(self._home.file("secrets"), _ROOM)
@@ -164,6 +166,12 @@ def _decode(data: status.Json | None, ref: VaultRef) -> _Slot | None:
 def fell_back(home: Home, name: str, ref: VaultRef | None) -> bool:
     """Whether secrets that belong in the keyring are in a file, because it failed just then."""
     return bool(ref and ref.store == "keyring" and _is_filled(home.secrets(name, ref.generation)))
+
+
+def is_mid_rotation(home: Home, name: str, held: Credentials) -> bool:
+    """Whether a rotation is under way or was cut short. Either may have ended the access token."""
+    ref = held.vault if held.refreshable else None
+    return ref is not None and os.path.exists(home.secrets(name, ref.generation + 1))
 
 
 def _is_filled(path: str) -> bool:

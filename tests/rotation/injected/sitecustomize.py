@@ -1,0 +1,9 @@
+"""Python loads this at start-up. It moves the wall clock and no other, as a laptop's sleep does."""
+
+import os
+import time
+from pathlib import Path
+
+if offset_file := os.environ.get("TEST_CLOCK_OFFSET"):
+    true_time = time.time
+    time.time = lambda: true_time() + float(Path(offset_file).read_bytes())
