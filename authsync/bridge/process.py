@@ -15,11 +15,11 @@ from authsync import launch
 from authsync.bridge.pipes import Editor, log
 from authsync.bridge.relay import Relay
 from authsync.errors import AuthsyncError
+from authsync.flows import rotate
 from authsync.paths import Home
 
 _LOOK_AROUND = 2
 _DRAIN = 5  # a script may close the pipe right after its last request
-_STOP_SIGNALS = ("SIGTERM", "SIGINT", "SIGHUP")  # caught, so that none cuts a rotation short
 
 
 def run(home: Home, name: str, headers_of: str | None) -> NoReturn:
@@ -35,9 +35,8 @@ def run(home: Home, name: str, headers_of: str | None) -> NoReturn:
         finally:
             endings.put(_DRAIN)
 
-    for each in _STOP_SIGNALS:
-        if hasattr(signal, each):
-            signal.signal(getattr(signal, each), lambda *_: endings.put(0))
+    for number in rotate.ENDING_SIGNALS:  # caught, so that none cuts a rotation short
+        signal.signal(number, lambda *_: endings.put(0))
     threading.Thread(target=read, daemon=True).start()
     if problem := _profile_problem(relay):
         log(str(problem))

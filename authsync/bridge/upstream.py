@@ -13,7 +13,7 @@ from contextlib import contextmanager, suppress
 
 from authsync import launch, results, status
 from authsync.bridge import own_headers
-from authsync.bridge.calls import AbandonedError, Call
+from authsync.bridge.calls import Call
 from authsync.bridge.connections import Connections
 from authsync.bridge.session import Session
 from authsync.errors import AuthsyncError, RemoteError
@@ -42,7 +42,6 @@ class Upstream:
         self._thread = threading.local()  # `call`: the one on whose behalf this thread sends
         self._who: str | None = None
         self._busy: set[object] = set()
-        self._closing = False
         self._asking = threading.Lock()
         self._asked: tuple[str | None, float] = (None, 0)
 
@@ -62,16 +61,11 @@ class Upstream:
 
     def is_back(self) -> bool:
         """Whether a request would now get as far as the server."""
-        endpoint = Endpoint(self._endpoint.url, self._headers, self._renew_or_rotate)
         try:
             self._headers()
-            account = self.bearer.account
-            account.signed_in()  # a token known to be rejected is not worth a rotation a minute
-            with (
-                Http(account.network) as http,
-                Client(http, endpoint) as client,
-                self.bearer.watching(),
-            ):
+            # A token known to be rejected is not worth a rotation a minute.
+            self.bearer.account.signed_in()
+            with self._own_client() as client, self.bearer.watching():
                 client.list_tools()
         except AuthsyncError:
             return False
@@ -79,7 +73,6 @@ class Upstream:
 
     def close(self) -> None:
         """Returns when no rotation is under way, and none can start."""
-        self._closing = True
         rotate.finish_rotations()
         if held := self.bearer.held:
             account = self.bearer.account
@@ -87,9 +80,8 @@ class Upstream:
             with Http(account.network) as http:
                 self._endpoint.close(http, last)
         give_up = time.monotonic() + _WIND_DOWN
-        while self._busy and time.monotonic() < give_up:
+        while self._busy and time.monotonic() < give_up:  # a new token must get its sync
             time.sleep(0.01)
-        rotate.finish_rotations()
 
     def _ask_in_session(self, call: Call, hello: Json, http: Http, answer: Answer) -> None:
         self._follow_account()
@@ -189,11 +181,23 @@ class Upstream:
         # Some servers refuse the stream of notices to any token, and it is asked for endlessly.
         if call is None and self.session.is_open:
             return self.bearer.renew(sent, attempt, may_rotate=False)
+        if call and call.method == "server/discover":
+            # Others refuse this hello to any token. Our client knows how to tell the two apart.
+            with self._own_client() as client:
+                client.connect()
+            return self.bearer.renew(sent, attempt, may_rotate=False)
         return self._renew_or_rotate(sent, attempt)
 
     def _renew_or_rotate(self, sent: Mapping[str, str], attempt: int) -> bool:
         with self._touching_credentials():
             return self.bearer.renew(sent, attempt)
+
+    @contextmanager
+    def _own_client(self) -> Iterator[Client]:
+        """For our own questions, outside the editor's session."""
+        endpoint = Endpoint(self._endpoint.url, self._headers, self._renew_or_rotate)
+        with Http(self.bearer.account.network) as http, Client(http, endpoint) as client:
+            yield client
 
     @contextmanager
     def _on_behalf_of(self, call: Call) -> Iterator[None]:
@@ -207,8 +211,6 @@ class Upstream:
     def _touching_credentials(self) -> Iterator[None]:
         self._busy.add(ticket := object())
         try:
-            if self._closing:
-                raise AbandonedError
             yield
         finally:
             self._busy.discard(ticket)

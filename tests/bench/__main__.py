@@ -1,6 +1,8 @@
 import argparse
 import os
 import platform
+import signal
+import sys
 import tempfile
 from contextlib import closing
 
@@ -40,6 +42,7 @@ def main():
     chosen = parser.parse_args().rows or list(ROWS)
     if unknown := [name for name in chosen if name not in ROWS]:
         parser.error(f"there is no row named {unknown[0]}; use {', '.join(ROWS)}")
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(1))  # so that its daemon is cleaned up
     system = f"{platform.system()} {platform.machine()}, {os.cpu_count()} cores"
     print(f"{system}, Python {platform.python_version()}, load {os.getloadavg()[0]:.1f}\n")
     print(LINE.format("", "authsync", "baseline", "ratio", "at most", "").rstrip())

@@ -122,7 +122,8 @@ def tenfold(machine):
             "hook before-call": Crowd.before_call,
         }
         for what, measure in measures.items():
-            whole, tenth = in_turns(3, partial(measure, large), partial(measure, small))
+            # The set-up has warmed everything, and these runs are too long to repeat.
+            whole, tenth = measure(large), measure(small)
             yield Figure(f"tenfold: {what}, CPU", whole.cpu_ms, tenth.cpu_ms, "ms", 12)
             yield Figure(f"tenfold: {what}, memory", whole.peak_mb, tenth.peak_mb, "MB", 12)
         yield Figure("tenfold: most writes of a config", large.most_writes_of_a_file(), None, "", 1)

@@ -1,5 +1,8 @@
 """The bridge and the helper between programs that nobody here wrote."""
 
+import itertools
+import time
+
 import anyio
 import pytest
 from mcp import Client, StdioServerParameters
@@ -92,8 +95,13 @@ def test_calls_pass_one_that_blocks_until_it_is_cancelled(alice, peers, era):
 def test_a_cancellation_right_behind_its_request_leaves_nothing_running(alice, peers, era):
     editor = start(alice, era)
     assert text(editor.call("whoami")) == "alice"
-    for _ in range(10):
-        editor.notify("notifications/cancelled", requestId=editor.begin_call("block"))
+    before = peers.calls().ran.count("block")
+    for delay in itertools.count():  # ever later, to meet the request at each stage of its way
+        blocked = editor.begin_call("block")
+        time.sleep(delay / 2000)
+        editor.notify("notifications/cancelled", requestId=blocked)
+        if peers.calls().ran.count("block") > before + 2:
+            break
     assert text(editor.call("whoami")) == "alice"
     eventually(lambda: (calls := peers.calls()).ran.count("block") == len(calls.cancelled))
 

@@ -101,6 +101,17 @@ def test_a_refused_get_stream_spends_no_refresh_token(machine, server, signed_in
     assert server.refreshes == 0
 
 
+def test_a_401_to_the_stateless_hello_rotates_only_if_the_token_is_bad(machine, server, signed_in):
+    with on(server, "server/discover", UNAUTHORIZED):
+        assert "error" in start(machine, "stateless").hello
+    assert server.refreshes == 0
+    assert not standing(machine)["sign_in_needed"]
+    server.open_listing = False
+    server.revoke_access_tokens()
+    assert "result" in start(machine, "stateless").hello
+    assert server.refreshes == 1
+
+
 def test_a_missing_scope_is_named_and_rotates_nothing(machine, server, signed_in):
     challenge = 'Bearer error="insufficient_scope", scope="admin"'
     on(server, "tools/call", Reply(403, {"WWW-Authenticate": challenge}))
