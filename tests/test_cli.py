@@ -2,6 +2,7 @@
 
 import os
 import subprocess
+import sys
 
 import pytest
 
@@ -98,3 +99,17 @@ def test_the_demo_server_runs_alone(machine):
     url = serving.stdout.readline().strip()
     signing_in = machine.start("authorize", url, "--json")
     assert "device_code" in signing_in.stdout.readline()
+
+
+@pytest.mark.parametrize(
+    ("prefix", "warned"),
+    [
+        ("/u/.cache/uv/archive-v0/Xy12", True),
+        ("/u/.cache/pipx/0a1b2c", True),
+        ("/u/.local/share/pipx/venvs/authsync", False),
+    ],
+)
+def test_a_throwaway_install_warns_that_its_path_will_vanish(machine, server, prefix, warned):
+    script = f"import sys, authsync.__main__ as m; sys.prefix = {prefix!r}; sys.exit(m.main())"
+    process = machine.start("authorize", server.url, program=[sys.executable, "-c", script])
+    assert ("will vanish" in machine.finish(process).stdout) == warned

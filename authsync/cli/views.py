@@ -24,7 +24,7 @@ def expiry(held: Credentials) -> str:
     left = span(held.expires_at - time.time())
     if held.is_expired(time.time()):
         return f"expired {left} ago"
-    return f"expires in {left}" + (", and is renewed before then" if held.refreshable else "")
+    return f"expires in {left}" + (" and is renewable" if held.refreshable else "")
 
 
 def show_findings(findings: list[Finding], indent: int = 0) -> None:

@@ -166,13 +166,13 @@ def test_a_cached_copy_without_the_token(machine, server, signed_in, repaired):
 def test_a_stale_version_a_rejected_key_and_doubled_tools_in_cursor(
     machine, server, signed_in, diagnose
 ):
-    old, new = (plugin(machine, f"{CACHE}/{each}", server.url) for each in ("1.9.0", "1.10.0"))
+    old, _ = (plugin(machine, f"{CACHE}/{each}", server.url) for each in ("1.9.0", "1.10.0"))
     manifest = machine.write(f"{CACHE}/1.10.0/.cursor-plugin/plugin.json", {"$schema": "x"})
     signed_in("cursor")
     found = diagnose("--fix")
     assert found.names(old.parent, "stale version")
     assert found.names(manifest, "$schema")
-    assert found.names(new, "tools twice")
+    assert found.names("Cursor lists the tools twice")
     assert "$schema" in manifest.read_text()
 
 

@@ -199,3 +199,14 @@ def test_logout_cleans_up_when_revocation_fails(machine, server):
     assert "not revoked" in machine.run("logout", "acme", code=1).stdout
     assert {path: path.read_bytes() for path in originals} == originals
     assert machine.run("status", "--json").json["profiles"] == []
+
+
+def test_a_config_restored_from_before_the_bridge_is_brought_forward(machine, server):
+    [path] = install(machine, "cursor")
+    sign_in(machine, server)
+    with_header = path.read_bytes()
+    machine.run("sync", "--delivery", "bridge")
+    path.write_bytes(with_header)
+    machine.run("refresh")
+    assert set(servers(machine, "cursor")["acme"]) == {"command", "args"}
+    assert not (machine.state / "backups/replaced-values.jsonl").exists()

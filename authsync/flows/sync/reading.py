@@ -102,3 +102,10 @@ def own_credentials(entry: Json, shape: ConfigShape, holder: Holder) -> list[Key
     if shape.helper and served_profile(helper_of(entry, shape), "headers") != holder.name:
         paths.append((shape.helper,))
     return [path for path in paths if any(slot(entry, path))]
+
+
+def foreign_values(entry: Json, paths: list[KeyPath], holder: Holder) -> list[object]:
+    """What stands at these paths, leaving out what is blank or an old token of ours."""
+    values = (value for path in dict.fromkeys(paths) for value in slot(entry, path))
+    leaves = (each for v in values for each in (v.values() if isinstance(v, dict) else (v,)))
+    return [each for each in leaves if not (is_blank(each) or is_our_token(each, holder))]

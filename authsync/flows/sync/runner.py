@@ -219,7 +219,9 @@ class _Writer:
         path = self._job.home.file("backups", "replaced-values.jsonl")
         known = foreign.read(path)
         lines = known.data.decode(errors="replace").splitlines()[-99:] if known else []
-        lines += [json.dumps({"at": round(time.time()), **each}) for each in plan.displaced]
+        lines += [
+            json.dumps({"at": round(time.time()), **each}, default=str) for each in plan.displaced
+        ]
         files.write_private(path, "\n".join([*lines, ""]).encode())
 
 

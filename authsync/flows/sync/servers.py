@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 from collections.abc import Collection
 from dataclasses import replace
 
@@ -90,7 +89,7 @@ class Servers:
                 # The host has copied the vendor's file again, perhaps a newer one.
                 self._fill(holder, replace(placement, keys=()) if is_anew else placement, delivery)
         for name in self._unowned(holder) if holder.signed_in else ():
-            self._fill(holder, self._recover(name, holder), delivery)
+            self._adopt(holder, name, delivery)
 
     def deliver(
         self,
@@ -150,20 +149,15 @@ class Servers:
         return reading.own_credentials(self._table[name], self._shape, holder)
 
     def _adopt(self, holder: Holder, name: str, delivery: Delivery) -> None:
-        entry = self._table[name]
-        command = reading.command_of(entry)
-        if command and "--home" not in command:
-            # The user wrote this bridge entry by hand; it works as it is.
+        entry, host = self._table[name], self.plan.host.id
+        may_replace = self.plan.cached or host in self._options.replace_on
+        if self._target(entry) == holder.name and not self._has_traces(entry, holder):
+            # Someone wrote this bridge entry by hand; it works as it is.
             as_written = Placement(holder.name, holder.account.url, name, "bridge")
             self._settle(Entry(holder.name, name, entry, entry, as_written))
-        elif (
-            self._own_credentials(name, holder)
-            and self.plan.host.id not in self._options.replace_on
-        ):
-            fix = (
-                f"Run `authsync sync {holder.name} --replace` (logout brings it back),"
-                f" or add `--exclude {self.plan.host.id}` instead."
-            )
+        elif self._own_credentials(name, holder) and not may_replace:
+            sync = f"authsync sync {holder.name}"
+            fix = f"Run `{sync} --replace` (logout brings it back), or `{sync} --exclude {host}`."
             self.find("consent", holder, f"the entry {plain(name)} has a credential of yours.", fix)
         else:
             self._fill(holder, self._recover(name, holder), delivery)
@@ -237,21 +231,17 @@ class Servers:
             filled = replace(filled, handed_over=holder.credentials.digests[0])
             if filled == placement and shape.headers not in entry:
                 after = entry  # the host took this token into its keychain
-        theirs = [reading.slot(entry, each.path)[0] for each in changed]
+        paths = [each.path for each in changed]
         if placement.keys and not plan.cached:
-            theirs += [
-                reading.slot(entry, path)[0]
-                for path in reading.own_credentials(entry, shape, holder)
-            ]
+            paths += reading.own_credentials(entry, shape, holder)
+        theirs = reading.foreign_values(entry, paths, holder)
         if any(map(reading.is_placeholder, theirs)) and not self._options.replace_placeholders:
             message = f"the entry {plain(name)} holds a placeholder in place of our token."
             self.find(
                 "placeholder", holder, message, "Run `authsync diagnose --fix` to replace it."
             )
             after, filled = entry, placement
-        elif any(not reading.is_blank(each) for each in theirs) and after != entry:
-            plan.displaced.append(
-                {"path": plan.path, "entry": name, "was": json.dumps(theirs, default=str)}
-            )
+        elif theirs and after != entry:
+            plan.displaced.append({"path": plan.path, "entry": name, "was": theirs})
         self.placements[name] = filled
         self._settle(Entry(holder.name, name, before, after, filled))
