@@ -5,9 +5,11 @@ from __future__ import annotations
 import argparse
 
 from authsync.cli import options, output, views
-from authsync.errors import AuthsyncError
+from authsync.errors import AuthsyncError, StoreLockedError
 from authsync.flows import account as accounts
 from authsync.flows import rotate, sync
+from authsync.flows.account import Account
+from authsync.model.credentials import Credentials
 from authsync.model.records import Json
 from authsync.paths import Home
 from authsync.store import vault
@@ -36,6 +38,17 @@ def run(args: argparse.Namespace, home: Home) -> int:
     return code
 
 
+def _rotate(account: Account, held: Credentials) -> Credentials:
+    try:
+        return rotate.rotate(account, held.digests[0], then=lambda _: None)
+    except StoreLockedError:
+        if not output.is_interactive():
+            raise
+    output.note("The OS keyring is locked. If it shows a dialog, answer it.")
+    rotate.ask_to_unlock(account, held)
+    return rotate.rotate(account, held.digests[0], then=lambda _: None)
+
+
 def _refresh(home: Home, name: str) -> Json:
     report: Json = {"name": name, "rotated": False, "exit_code": 0}
     try:
@@ -43,7 +56,7 @@ def _refresh(home: Home, name: str) -> Json:
         held = account.signed_in(hopeful=True)
         if not held.refreshable:
             return report | {"message": f"{name} has no refresh token, so its token stays."}
-        held = rotate.rotate(account, held.digests[0], then=lambda _: None)
+        held = _rotate(account, held)
     except AuthsyncError as error:
         return report | {"message": str(error), "exit_code": error.exit_code}
     message = f"Rotated the token of {name}. It {views.expiry(held)}."

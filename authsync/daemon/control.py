@@ -31,6 +31,11 @@ def announce(home: Home) -> None:
         files.write_private(home.file("daemon.json"), files.encode_state(about))
 
 
+def withdraw(home: Home) -> None:
+    with suppress(FileError):
+        files.remove(home.file("daemon.json"))
+
+
 def is_running(home: Home) -> bool:
     return status.is_locked(home.lock("daemon"))
 
@@ -61,11 +66,12 @@ def start(home: Home) -> None:
 
 @contextmanager
 def starting(home: Home) -> Iterator[bool]:
-    """Gives whether a daemon has to be started, and if so waits afterwards until one is."""
+    """Gives whether a daemon has to be started, and afterwards waits until one is up."""
     about = home.file("daemon.json")
     before = files.signature(about)  # a daemon that was killed has left its own
     if is_running(home):
         yield False
+        _await(home, lambda: os.path.exists(about) or not is_running(home), "start")
         return
     files.prove_room(home.file("locks"), 4096)  # a detached process could not say what is wrong
     yield True

@@ -68,6 +68,7 @@ class Daemon:
         if self._has_lock():  # a deleted folder must stay deleted
             self._follow_profiles(time.time())
             self._syncer.finish(list(self._keepers))
+            control.withdraw(self._home)
         self._watcher.close()
         upgraded = not self._should_stop()
         self._log.info("daemon.stopped", upgraded=upgraded)

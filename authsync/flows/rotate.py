@@ -102,6 +102,13 @@ def rotate(account: Account, seen: str, *, then: FollowUp = sync_quietly) -> Cre
     return renewed
 
 
+def ask_to_unlock(account: Account, held: Credentials) -> None:
+    """Let the keyring show its dialog. No lock is held while the person answers it."""
+    if held.vault:
+        with Vault(account.home, account.name, account.environment, may_prompt=True) as vault:
+            vault.read(held.vault)
+
+
 def _renew(account: Account, held: Credentials, grant: Grant, ref: VaultRef) -> Credentials:
     try:
         with Vault(account.home, account.name, account.environment) as vault:

@@ -1,10 +1,12 @@
 """A clock, a keyring and a token endpoint that a test can steer, around the real command."""
 
 import json
+import pty
+import subprocess
 import threading
 from pathlib import Path
 
-from tests.machine import eventually
+from tests.machine import AUTHSYNC, eventually
 
 INJECTED = str(Path(__file__).with_name("injected"))
 
@@ -36,7 +38,7 @@ class FakeKeyring:
         machine.env |= {"PYTHONPATH": INJECTED, "PYTHON_KEYRING_BACKEND": "faulty_keyring.Backend"}
 
     def fail(self, kind, at=""):
-        """Be locked, hang, crash, chatter or `kill PID`, on items whose name ends with `at`."""
+        """Suffer one of the backend's faults, on the items whose name ends with `at`."""
         _put(self.folder / "fault", json.dumps({"kind": kind, "at": at}))
 
     def recover(self):
@@ -94,6 +96,16 @@ def files_holding(machine, secret):
 
 def token(machine, name="acme", **options):
     return machine.run("token", name, **options).stdout.strip()
+
+
+def at_a_terminal(machine, *arguments):
+    """Run authsync on a terminal. Returns its exit code, and the start of what it showed."""
+    ours, theirs = pty.openpty()
+    env = {name: value for name, value in machine.env.items() if value}
+    with open(ours, "rb", buffering=0) as screen, open(theirs, "r+b", buffering=0) as terminal:
+        streams = dict.fromkeys(("stdin", "stdout", "stderr"), terminal)
+        code = subprocess.call([AUTHSYNC, *arguments], env=env, cwd=machine.cwd, **streams)
+        return code, screen.read(4096).decode(errors="replace")
 
 
 def sign_in_to_peers(machine, peers, *options):

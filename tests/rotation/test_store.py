@@ -5,7 +5,13 @@ import pytest
 from tests import configs
 from tests.configs import sign_in
 from tests.machine import eventually
-from tests.rotation.rigging import HeldReply, after_next_rotation, files_holding, token
+from tests.rotation.rigging import (
+    HeldReply,
+    after_next_rotation,
+    at_a_terminal,
+    files_holding,
+    token,
+)
 
 NULL_BACKEND = {"PYTHON_KEYRING_BACKEND": "keyring.backends.null.Keyring"}
 
@@ -143,18 +149,33 @@ def test_a_long_secret_outlives_a_write_that_stops_half_way(machine, server, key
     assert not keyring.items()
 
 
-def test_a_kill_while_the_keyring_is_written_does_not_cost_the_grant(machine, server, keyring):
-    server.token_prefix = "long" * 2000
+@pytest.mark.parametrize(("fault", "survivor"), [("kill", 1), ("cut-power", 0)])
+def test_an_interrupted_keyring_write_leaves_one_whole_token(
+    machine, server, keyring, fault, survivor
+):
+    """The worker finishes the write for a parent that is killed; if it dies too, the old stands."""
+    server.token_prefix, server.reuse_grace = "long" * 2000, 3600
     sign_in(machine, server)
 
     with HeldReply(server) as reply:
         process = machine.start("refresh")
         reply.wait()
-        keyring.fail(f"kill {process.pid}", at="/a/1")
+        keyring.fail(f"{fault} {process.pid}", at="/a/3")
     machine.finish(process, code=-9)
-    eventually(lambda: not machine.processes(), "the keyring's worker to finish")
+    eventually(lambda: not machine.processes(), "the keyring's worker to end")
 
     assert server.accepts(token(machine))
+    assert server.requests_to("/token")[-1].form["refresh_token"] == server.refresh_tokens[survivor]
+
+
+def test_at_a_terminal_refresh_waits_for_the_keyrings_dialog(machine, server, keyring):
+    sign_in(machine, server)
+    keyring.fail("dialog")
+
+    code, shown = at_a_terminal(machine, "refresh")
+
+    assert (code, server.refreshes) == (0, 1), shown
+    assert "answer it" in shown
 
 
 def test_logout_with_a_locked_keyring_does_not_claim_to_be_done(machine, server, keyring):

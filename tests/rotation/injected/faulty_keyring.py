@@ -54,6 +54,11 @@ def _suffer(kind):
         os._exit(1)
     elif kind == "chatter":
         os.write(1, b"a helper program's warning\n")
-    elif kind.startswith("kill "):
+    elif kind == "dialog":  # answered, but only after a process with no terminal has given up
+        (FOLDER / "fault").write_text("null")
+        threading.Event().wait()
+    elif kind.startswith(("kill ", "cut-power ")):
         (FOLDER / "fault").write_text("null")
         os.kill(int(kind.split()[1]), signal.SIGKILL)
+        if kind.startswith("cut-power"):
+            os._exit(1)

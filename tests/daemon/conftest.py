@@ -1,0 +1,3 @@
+from tests.rotation.conftest import clock, keyring
+
+__all__ = ["clock", "keyring"]
