@@ -6,7 +6,6 @@ import re
 import time
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
-from urllib.parse import urljoin
 
 from authsync.errors import FileError, SignInNeededError
 from authsync.model import records, urls
@@ -78,7 +77,7 @@ class Account:
 
     def own_url(self, reference: str) -> str:
         """A preset's URL that will be sent the token, so it must be the server's own."""
-        url = urljoin(self.url, reference)
+        url = urls.join(self.url, reference)
         if urls.origin(url) != urls.origin(self.url):
             raise FileError(
                 f"The preset {self.preset.name} would send the token to {plain(url)}.",

@@ -19,7 +19,7 @@ from authsync.model.environment import Environment
 from authsync.model.preset import Preset
 from authsync.model.profile import Profile
 from authsync.paths import Home, check_name, is_name
-from authsync.store import locks, profiles
+from authsync.store import files, locks, profiles
 from authsync.text import plain
 
 
@@ -49,6 +49,8 @@ def draft(home: Home, target: str | None, name: str | None, preset: str | None) 
     else:
         raise UsageError("No server was named.", "Run `authsync authorize URL`.")
     name = check_name(name) if name is not None else _default_name(url, loaded, known)
+    for path in (home.environment, home.snapshot):  # before anyone is asked to approve
+        files.refuse_newer(path(name))
     profile = _existing(home, name, url)
     if profile is None and model and target:
         return _second_account(home, name, target, model, source)

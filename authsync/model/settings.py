@@ -47,7 +47,7 @@ def check_reference(key: str, reference: str | None) -> None:
 class OAuthSettings:
     """Endpoints may be relative to the server's URL."""
 
-    flow: Flow = "auto"
+    flow: Flow | None = None  # as "auto", but a profile can say that over its preset
     client_id: str | None = None
     client_metadata_url: str | None = None
     scopes: tuple[str, ...] | None = None
