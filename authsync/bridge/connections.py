@@ -6,7 +6,7 @@ from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from authsync.model.environment import Network
+from authsync.flows.account import Account
 from authsync.remote.http import Http
 
 _KEPT = 8
@@ -14,27 +14,27 @@ _KEPT = 8
 
 class Connections:
     def __init__(self) -> None:
-        self._idle: deque[tuple[Network, Http]] = deque()
+        self._idle: deque[tuple[Account, Http]] = deque()
 
     @contextmanager
-    def borrow(self, network: Network) -> Iterator[Http]:
-        http = self._take(network)
+    def borrow(self, account: Account) -> Iterator[Http]:
+        http = self._take(account)
         try:
             yield http
         except BaseException:
             http.close()
             raise
         if len(self._idle) < _KEPT:
-            self._idle.append((network, http))
+            self._idle.append((account, http))
         else:
             http.close()
 
-    def _take(self, network: Network) -> Http:
+    def _take(self, account: Account) -> Http:
         while True:
             try:
                 made_for, http = self._idle.pop()
             except IndexError:
-                return Http(network)
-            if made_for == network:
+                return Http(account.network)
+            if made_for is account:
                 return http
-            http.close()  # a sign-in has recorded another proxy or CA since
+            http.close()  # the profile has changed since, and with it perhaps the proxy or CA

@@ -47,10 +47,11 @@ class Upstream:
 
     def send(self, call: Call, hello: Json | None, answer: Answer) -> None:
         """`hello` is the editor's `initialize`, if it has said one."""
-        with self._connections.borrow(self.bearer.account.network) as http:
+        if is_request(call.message):
+            self._follow_account()
+        with self._connections.borrow(self.bearer.account) as http:
             if call.method == "initialize":
                 self.session.end(self.session.epoch)
-                self._follow_account()
                 self._exchange(call, http, answer)
             elif hello is None:
                 self._exchange(call, http, answer)
@@ -84,7 +85,6 @@ class Upstream:
             time.sleep(0.01)
 
     def _ask_in_session(self, call: Call, hello: Json, http: Http, answer: Answer) -> None:
-        self._follow_account()
         for is_last_try in (False, True):
             self.session.ensure_open(http, hello)
             if call.method == "ping" and not self.session.is_real:

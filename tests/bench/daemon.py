@@ -37,7 +37,7 @@ def idle_and_worn(machine):
         yield Figure("idle daemon: memory", resident(), None, "MB", 45)
         yield Figure("idle daemon: share of a core", share * 100, None, "%", 0.1)
 
-        server.token_lifetime = 1
+        server.token_lifetime = 0.5
         machine.run("refresh")
         rotate(100)
         warm = resident()

@@ -241,9 +241,11 @@ def test_diagnose_is_not_fooled_by_the_stand_in(machine, server):
     server.tools = server.tools[1:]  # none is safe, so the probe gets no further than the list
     install(machine, "gemini")
     sign_in(machine, server)
-    with server.intercept("/mcp", html_reply(status=503)):
+    server.era = "sessions"
+    with on(server, "tools/list", html_reply(status=503)):
         checks = machine.run("diagnose", "--json", code=1).json["checks"]
-    assert {each["status"] for each in checks if each["id"] == "probe"} == {"fail"}
+    probes = [each for each in checks if each["id"] == "probe"]
+    assert [(each["host"], each["status"]) for each in probes] == [("gemini", "fail")]
 
 
 def test_starting_with_no_profile_it_waits_for_one(machine, server):
