@@ -5,11 +5,11 @@ import itertools
 import tempfile
 from collections import Counter, defaultdict
 
-from tests.faults.trials import SCENARIOS, Bench, random_kills
+from tests.faults.trials import SCENARIOS, STORES, Bench, random_kills
 
 
-def every_step(bench):
-    for case in itertools.product(SCENARIOS, ("file", "keyring")):
+def every_step(bench, stores):
+    for case in itertools.product(SCENARIOS, stores):
         for step in itertools.count(1):
             trial = bench.trial(*case, step=step)
             if not trial.run.was_killed:
@@ -22,10 +22,13 @@ def main():
     parser.add_argument("--count", type=int, default=500)
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--every-step", action="store_true", help="in place of random moments")
+    parser.add_argument("--store", choices=STORES, help="default: both")
     args = parser.parse_args()
+    stores = [args.store] if args.store else STORES
     totals = defaultdict(Counter)
     with tempfile.TemporaryDirectory(prefix="kills-") as folder, Bench(folder) as bench:
-        kills = every_step(bench) if args.every_step else random_kills(bench, args.count, args.seed)
+        at_random = random_kills(bench, args.count, args.seed, stores)
+        kills = every_step(bench, stores) if args.every_step else at_random
         for number, (case, counted) in enumerate(kills, 1):
             totals[case].update(counted)
             if number % 50 == 0:

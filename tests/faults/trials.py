@@ -23,6 +23,7 @@ from tests.rotation.rigging import FakeKeyring, files_holding
 HOSTS = ("claude-code", "codex", "cursor")
 COPY = ".cursor/plugins/cache/vendor/acme/1.0.0/mcp.json"
 SCENARIOS = ("authorize", "reauthorize", "rotate", "sync", "logout")
+STORES = ("file", "keyring")
 
 
 class Run(NamedTuple):
@@ -119,7 +120,13 @@ class Bench:
         self._install(*HOSTS)
         if scenario != "authorize":
             self.run(*self._authorize)
-        return {"rotate": ("refresh",), "logout": ("logout", "acme")}.get(scenario, self._authorize)
+        return {
+            "authorize": self._authorize,
+            # Another client, so that a mix of the old sign-in and the new one could not work.
+            "reauthorize": (*self._authorize, "--client-id", "another"),
+            "rotate": ("refresh",),
+            "logout": ("logout", "acme"),
+        }[scenario]
 
     def _check_the_wreck(self):
         if self._store == "keyring":
@@ -186,7 +193,7 @@ class Bench:
         return files_holding(self.machine, self.server.token_prefix)
 
 
-def random_kills(bench, count, seed, stores=("file", "keyring")):
+def random_kills(bench, count, seed, stores=STORES):
     """Kill at moments spread evenly over each command's run. Yields one Counter a kill."""
     chance = random.Random(seed)
     cases = [(scenario, store) for scenario in SCENARIOS for store in stores]
