@@ -28,6 +28,10 @@ class Call:
         self._http: Http | None = None
         self._lock = threading.Lock()
 
+    @property
+    def is_under_way(self) -> bool:
+        return self._http is not None
+
     def settle(self) -> bool:
         """True for the first to ask, so that there is one answer at most."""
         with self._lock:

@@ -21,6 +21,7 @@ from authsync.remote.mcp.endpoint import NotMcpError, is_request, relayed_error
 _OPENING = ("initialize", "notifications/initialized")
 _OPENING_PATIENCE = 60
 _HEAD_START = 0.25  # a cancellation that overtook its request would be ignored
+_REMINDERS = (2, 8)
 _LONGEST_PAUSE = 60
 _LINGERING = 32
 
@@ -123,6 +124,10 @@ class Relay:
         if (sent_at := call.sent_at) is not None and self._hello:
             time.sleep(max(0, sent_at + _HEAD_START - time.monotonic()))
             self._serve(notice, None, None)
+            for pause in _REMINDERS:  # a busy server may still have seen the two out of order
+                time.sleep(pause)
+                if call.is_under_way:
+                    self._serve(notice, None, None)
         self._unfinished.discard(notice)
         call.hang_up()
 

@@ -95,7 +95,12 @@ def test_calls_pass_one_that_blocks_until_it_is_cancelled(alice, peers, era):
 def test_a_cancellation_right_behind_its_request_leaves_nothing_running(alice, peers, era):
     editor = start(alice, era)
     assert text(editor.call("whoami")) == "alice"
-    before = peers.calls().ran.count("block")
+
+    def running():
+        calls = peers.calls()
+        return calls.ran.count("block") - len(calls.cancelled)
+
+    before, running_before = peers.calls().ran.count("block"), running()
     for delay in itertools.count():  # ever later, to meet the request at each stage of its way
         blocked = editor.begin_call("block")
         time.sleep(delay / 2000)
@@ -103,7 +108,7 @@ def test_a_cancellation_right_behind_its_request_leaves_nothing_running(alice, p
         if peers.calls().ran.count("block") > before + 2:
             break
     assert text(editor.call("whoami")) == "alice"
-    eventually(lambda: (calls := peers.calls()).ran.count("block") == len(calls.cancelled))
+    eventually(lambda: running() == running_before, "every call to be cancelled")
 
 
 def test_a_subscription_is_acknowledged_and_can_be_ended(alice):

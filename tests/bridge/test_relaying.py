@@ -7,7 +7,7 @@ import threading
 from tests.bridge.editor import STATELESS, Editor, error, start, text
 from tests.bridge.support import on, result_for, sent, standing
 from tests.configs import config_path, sign_in
-from tests.fakes import Reply, drop, html_reply, json_reply, sse_reply, tool
+from tests.fakes import Reply, drop, html_reply, json_reply, sse_reply, stall, tool
 from tests.machine import eventually
 
 CHANGED = {"jsonrpc": "2.0", "method": "notifications/resources/list_changed"}
@@ -76,6 +76,16 @@ def test_a_subscription_carries_notices_until_it_is_cancelled(machine, server, s
     eventually(hung_up.is_set)
     assert not sent(server, "notifications/cancelled")
     assert "problem" not in standing(machine)
+
+
+def test_a_cancellation_that_the_server_missed_is_said_again(machine, server, signed_in):
+    stalled = on(server, "tools/call", lambda _: stall(server))
+    editor = start(machine)
+    asked = editor.begin_call("whoami")
+    eventually(lambda: stalled.hits)
+    editor.notify("notifications/cancelled", requestId=asked)
+    eventually(lambda: len(sent(server, "notifications/cancelled")) > 1)
+    assert sent(server, "notifications/cancelled")[1].json["params"] == {"requestId": asked}
 
 
 def test_streams_that_the_server_never_ends_do_not_pile_up(machine, server, signed_in):
