@@ -5,31 +5,28 @@ with each call that changes a file or uses a socket. The product knows nothing o
 """
 
 import gc
-import importlib
 import json
 import os
-import pkgutil
 import select
 import signal
 import socket
 import stat
 import sys
 import time
+from contextlib import redirect_stdout
 
-import authsync
 from authsync.__main__ import main
-from authsync.hosts import catalog
 
 FILE_CALLS = ("open", "fsync", "replace", "rename", "unlink", "mkdir", "rmdir", "chmod", "truncate")
 
 
-def preload():
-    for module in pkgutil.walk_packages(authsync.__path__, "authsync."):
-        if module.name.split(".")[1] in ("cli", "flows") and ".plugin" not in module.name:
-            importlib.import_module(module.name)
-    for name in ("filelock", "httpcore", "tomlkit", "tempfile", "encodings.idna", "shtab"):
-        importlib.import_module(name)
-    catalog.everyone()
+def warm_up(url):
+    """Run the commands once in this process, so that its forks find every import and cache done."""
+    sign_in = ["authorize", url, "--name", "acme", "--store", "file", "--json"]
+    for arguments in (sign_in, ["refresh"], ["sync"], ["diagnose"], ["status"], ["logout", "acme"]):
+        sys.argv = ["authsync", *arguments]
+        with open(os.devnull, "w") as nowhere, redirect_stdout(nowhere):
+            assert main() == 0, arguments
     gc.freeze()  # or each fork would copy every page, just to collect garbage
 
 
@@ -101,6 +98,6 @@ def run(job):
 
 
 if __name__ == "__main__":
-    preload()
+    warm_up(sys.argv[1])
     for line in sys.stdin:
         print(json.dumps(run(json.loads(line))), flush=True)

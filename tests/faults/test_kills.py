@@ -35,6 +35,6 @@ def test_a_kill_at_any_step_loses_nothing_but_in_the_one_window(bench, scenario)
 
 
 def test_kills_at_random_moments_lose_nothing(bench):
-    kills = list(random_kills(bench, 10, seed=1))
+    kills = list(random_kills(bench, 15, seed=1, stores=["file"]))
 
     assert {scenario for (scenario, _), count in kills if count["sign_ins"]} <= {"rotate"}

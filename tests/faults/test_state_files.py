@@ -24,7 +24,12 @@ DAMAGE = {
     "binary": lambda _: bytes(range(255, 0, -1)),
     "misshapen": lambda _: b'{"format": 1, "files": 7, "profiles": {"acme": 7}, "vault": 7}',
 }
-READERS = ("status", "token acme", "capabilities acme", "hook session-start --host claude-code")
+
+
+def readers(kind):
+    """Hooks read only two kinds; with others damaged, one would start a sign-in behind us."""
+    hook = ["hook session-start --host claude-code"] if kind in ("status", "names") else []
+    return ["status", "token acme", "capabilities acme", *hook]
 
 
 @pytest.fixture(scope="module")
@@ -36,7 +41,8 @@ def shared_bench(tmp_path_factory):
 @pytest.fixture
 def bench(shared_bench):
     shared_bench.set_up("rotate")
-    return shared_bench
+    yield shared_bench
+    shared_bench.machine.close()
 
 
 def attempt(bench, command, codes=(0, 1, 3)):
@@ -55,7 +61,7 @@ def test_a_damaged_file_is_survived_and_the_advice_mends_it(bench, kind):
     for damage in DAMAGE.values():
         shutil.copytree(saved, machine.state, dirs_exist_ok=True)
         path.write_bytes(damage(whole))
-        for command in READERS:
+        for command in readers(kind):
             attempt(bench, command)
         if kind in ("credentials", "secrets"):
             assert "authsync authorize acme" in attempt(bench, "refresh", codes=(3,)).output
@@ -85,7 +91,8 @@ def test_a_newer_file_is_refused_and_left_as_it_is(bench, kind):
     path.write_bytes(newer)
     said = ""
 
-    for command in (*READERS, "sync", "refresh", "diagnose --fix", "authorize acme", "logout acme"):
+    writers = ("sync", "refresh", "diagnose --fix", "authorize acme", "logout acme")
+    for command in (*readers(kind), *writers):
         said += attempt(bench, command).output
         assert path.exists(), command
         assert path.read_bytes() == newer, command

@@ -50,9 +50,11 @@ class Bench:
 
     def __enter__(self):
         self.server = FakeServer(poll_interval=0.001).__enter__()
+        configs.install(first := Machine(self._folder / "warm-up"), *HOSTS)
         self._launcher = subprocess.Popen(
-            [sys.executable, "-P", Path(__file__).with_name("launcher.py")],
-            env={"HOME": str(self._folder)},
+            [sys.executable, "-P", Path(__file__).with_name("launcher.py"), self.server.url],
+            env=first.env,
+            cwd=first.cwd,
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             text=True,
