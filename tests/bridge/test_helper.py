@@ -7,7 +7,6 @@ import threading
 
 import pytest
 
-from authsync import hosts
 from tests.bridge.support import UNAUTHORIZED, age_token, on, sent, standing
 from tests.configs import bearer, install, servers, sign_in
 from tests.fakes import Reply, drip, drop, html_reply, stall
@@ -131,11 +130,6 @@ def test_a_revoked_personal_token_ends_in_the_command_to_run(machine, server):
     assert "authsync authorize acme" in machine.run("headers", "acme", code=3).stderr
 
 
-@pytest.mark.xfail(
-    "helper_url_variable" not in hosts.data("claude-code")["config"],
-    reason="the host's data file does not name the variable",
-    strict=True,
-)
 def test_the_token_is_not_handed_to_an_entry_for_another_url(machine, server, signed_in):
     asking = "CLAUDE_CODE_MCP_SERVER_URL"
     assert server.accepts(token_from_helper(machine, env={asking: server.url}))
