@@ -2,11 +2,21 @@
 
 from __future__ import annotations
 
+import gc
 import sys
 
 
 def main() -> int:
-    arguments = sys.argv[1:]
+    # Imports make many objects and no garbage, and at exit there is no point in looking for any.
+    # Together that is a fifth of a short run. `cli.main` turns collection on for the command.
+    gc.disable()
+    try:
+        return _choose(sys.argv[1:])
+    finally:
+        gc.freeze()
+
+
+def _choose(arguments: list[str]) -> int:
     wants_help = "--help" in arguments or "-h" in arguments
     if arguments[:1] == ["hook"] and not wants_help:
         from authsync.hooks import entry

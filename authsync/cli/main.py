@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import os
 import sys
 
@@ -33,6 +34,8 @@ def run(arguments: list[str]) -> int:
 def _dispatch(arguments: list[str]) -> int:
     home, rest = split_home_options(arguments)
     parser = build_parser(only=rest[:1])
+    gc.freeze()
+    gc.enable()
     args = parser.parse_args(rest)
     if args.command is None:
         parser.print_help()

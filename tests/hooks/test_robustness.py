@@ -90,7 +90,7 @@ OURS = {
     *("authsync.hosts", "authsync.launch", "authsync.results", "authsync.text"),
 }
 # Beside json, which brings re.
-STANDARD = {"__future__", "select", "fcntl", "zlib"}
+STANDARD = {"__future__", "gc", "select", "signal", "fcntl", "zlib"}
 
 
 @pytest.mark.parametrize("event", EVENTS)
@@ -105,7 +105,7 @@ def test_the_modules_that_a_hook_imports(machine, dispatcher, event):
     )
     loaded = set(machine.finish(process, stdin=json.dumps(steps("notes.delete"))).stderr.split())
     assert "authsync.hooks.entry" in loaded
-    assert {e for e in loaded if not e.startswith("authsync.hooks")} <= OURS | STANDARD | {"signal"}
+    assert {e for e in loaded if not e.startswith("authsync.hooks")} <= OURS | STANDARD
 
 
 def junk(rng, depth=0):
