@@ -15,7 +15,7 @@ from authsync import launch
 from authsync.bridge.pipes import Editor, log
 from authsync.bridge.relay import Relay
 from authsync.errors import AuthsyncError
-from authsync.flows import rotate
+from authsync.flows import interruptions
 from authsync.paths import Home
 
 _LOOK_AROUND = 2
@@ -35,7 +35,7 @@ def run(home: Home, name: str, headers_of: str | None) -> NoReturn:
         finally:
             endings.put(_DRAIN)
 
-    for number in rotate.ENDING_SIGNALS:  # caught, so that none cuts a rotation short
+    for number in interruptions.ENDING_SIGNALS:  # caught, so that none cuts a rotation short
         signal.signal(number, lambda *_: endings.put(0))
     threading.Thread(target=read, daemon=True).start()
     if problem := _profile_problem(relay):

@@ -17,7 +17,7 @@ from authsync.bridge.calls import Call
 from authsync.bridge.connections import Connections
 from authsync.bridge.session import Session
 from authsync.errors import AuthsyncError, RemoteError
-from authsync.flows import health, rotate
+from authsync.flows import health, interruptions
 from authsync.flows.account import Account
 from authsync.flows.bearer import Bearer
 from authsync.model.records import Json
@@ -74,7 +74,7 @@ class Upstream:
 
     def close(self) -> None:
         """Returns when no rotation is under way, and none can start."""
-        rotate.finish_rotations()
+        interruptions.wait_for_the_rest()
         if held := self.bearer.held:
             account = self.bearer.account
             last = own_headers.beneath(account.headers(held.access_token), self._own)

@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import argparse
-import atexit
 import json
 
 from authsync import results
 from authsync.cli import options, output, prompts
 from authsync.errors import UsageError
 from authsync.flows import account as accounts
-from authsync.flows import calls, rotate
+from authsync.flows import calls
 from authsync.paths import Home
 
 
@@ -29,7 +28,6 @@ def run(args: argparse.Namespace, home: Home) -> int:
     account = accounts.load(home, args.name)
     text = prompts.read_stdin() if args.arguments == "-" else args.arguments
     arguments = options.json_object(text)
-    atexit.register(rotate.finish_rotations)  # one may outlive the request that began it
     outcome = calls.call(account, args.tool, arguments, deadline=args.timeout)
     if args.json:
         output.say_json(outcome.result)

@@ -13,7 +13,7 @@ from authsync.daemon.backoff import Backoff
 from authsync.daemon.jobs import cause_of
 from authsync.daemon.keeper import Keeper
 from authsync.daemon.syncer import Syncer
-from authsync.flows import rotate
+from authsync.flows import interruptions
 from authsync.log import open_log
 from authsync.paths import Home
 from authsync.store import files, locks, profiles
@@ -27,7 +27,7 @@ def run(home: Home) -> None:
     """Until told to stop. Raises BusyError if another daemon is running."""
     with locks.held(home, "daemon", timeout=1):
         daemon = Daemon(home)
-        for number in rotate.ENDING_SIGNALS:
+        for number in interruptions.ENDING_SIGNALS:
             if signal.getsignal(number) != signal.SIG_IGN:  # as under nohup
                 signal.signal(number, lambda *_: daemon.stop())
         upgraded = daemon.run()
@@ -64,7 +64,7 @@ class Daemon:
             self._wake.wait(self._tick_safely())
             self._wake.clear()  # before all that we look at, so that no news is missed
         self._log.info("daemon.stopping")
-        rotate.finish_rotations()
+        interruptions.wait_for_the_rest()
         if self._has_lock():  # a deleted folder must stay deleted
             self._follow_profiles(time.time())
             self._syncer.finish(list(self._keepers))

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import signal
-import threading
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
@@ -18,7 +16,7 @@ from authsync.errors import (
     StoreError,
     UsageError,
 )
-from authsync.flows import choices, consent, probe, project, report, rotate, snapshot
+from authsync.flows import choices, consent, interruptions, probe, project, report, snapshot
 from authsync.flows.account import Account
 from authsync.flows.choices import Draft
 from authsync.flows.consent import Approval, Prompter
@@ -195,7 +193,7 @@ def _commit(
     account = draft.account
     home, name = account.home, account.name
     # The timeout is long because an approval must not be thrown away for a busy lock.
-    with account.lock(timeout=300), _signals_put_off():
+    with account.lock(timeout=300), interruptions.put_off():
         earlier = _earlier(account)
         old = earlier.vault if earlier else None
         files.save_record(home.environment(name), account.environment)
@@ -219,24 +217,6 @@ def _commit(
         signed_in.notes.append("The keyring failed just now; the secrets are in a 0600 file.")
     signed_in.notes += project.match_token(account)
     return signed_in
-
-
-@contextmanager
-def _signals_put_off() -> Iterator[None]:
-    """A sign-in is several files, and must be saved whole or not at all."""
-    caught: list[int] = []
-    on_main = threading.current_thread() is threading.main_thread()
-    before = {
-        each: signal.signal(each, lambda number, _: caught.append(number))
-        for each in (rotate.ENDING_SIGNALS if on_main else ())
-    }
-    try:
-        yield
-    finally:
-        for number, handler in before.items():
-            signal.signal(number, handler)
-    if caught:
-        signal.raise_signal(caught[0])
 
 
 def survey(signed_in: SignedIn) -> Verdict:

@@ -2,23 +2,20 @@
 
 from __future__ import annotations
 
-import signal
-import threading
 import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 
 from authsync.errors import (
     AuthsyncError,
-    BusyError,
     FileError,
     OAuthError,
     SignInNeededError,
     StoreError,
     UnreachableError,
 )
-from authsync.flows import report
+from authsync.flows import interruptions, report
 from authsync.flows.account import Account
 from authsync.model.credentials import Credentials, Grant, Secrets, Trouble, TroubleKind, VaultRef
 from authsync.remote.http import Http
@@ -29,11 +26,8 @@ from authsync.text import plain
 
 FollowUp = Callable[[Account], object]
 
-ENDING_SIGNALS = [getattr(signal, e) for e in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, e)]
 
 _QUIET_AFTER_FAILURE = 30  # seconds for which a token that still works is not tried again
-_in_flight: set[threading.Event] = set()
-_exiting = threading.Event()
 
 
 class _UnsavedError(FileError):
@@ -95,7 +89,7 @@ def rotate(account: Account, seen: str, *, then: FollowUp = sync_quietly) -> Cre
             if trouble.kind == "store":
                 raise StoreError(trouble.message, f"Run `authsync diagnose {account.name}`.")
             raise UnreachableError(trouble.message)
-        with _uninterrupted():
+        with interruptions.put_off():  # or the only new refresh token could be dropped
             renewed = _renew(account, held, held.grant, held.vault)
     report.publish(account.home, [account.name])
     then(account)
@@ -186,34 +180,3 @@ def _note(account: Account, held: Credentials, kind: TroubleKind, message: str) 
     with suppress(AuthsyncError):  # the error that is being noted matters more
         account.save(replace(held, trouble=Trouble(kind, message, time.time(), held.digests[0])))
         report.publish(account.home, [account.name])
-
-
-@contextmanager
-def _uninterrupted() -> Iterator[None]:
-    """Put off Ctrl-C, a hang-up and SIGTERM, which would drop the only new refresh token."""
-    caught: list[int] = []
-    on_main = threading.current_thread() is threading.main_thread()
-    numbers = ENDING_SIGNALS if on_main else []
-    before = {
-        each: signal.signal(each, lambda number, _: caught.append(number)) for each in numbers
-    }
-    done = threading.Event()
-    _in_flight.add(done)
-    try:
-        if _exiting.is_set():  # checked after the add, so either we stop or we are waited for
-            raise BusyError("authsync is stopping.", "Try again.")
-        yield
-    finally:
-        _in_flight.discard(done)
-        done.set()
-        for number, handler in before.items():
-            signal.signal(number, handler)
-        if caught:
-            signal.raise_signal(caught[0])
-
-
-def finish_rotations() -> None:
-    """For a program that rotates on other threads, before it exits. No more will start."""
-    _exiting.set()
-    while waiting := list(_in_flight):
-        waiting[0].wait()
