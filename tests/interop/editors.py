@@ -77,6 +77,8 @@ EDITORS = {
                 "ANTHROPIC_BASE_URL": MODEL,
                 "ANTHROPIC_API_KEY": "sk-ant-dummy",
                 "ENABLE_TOOL_SEARCH": "false",  # or MCP tools are not offered up front
+                # On a busy machine it would begin without a server that is still connecting.
+                "CLAUDE_CODE_MCP_STARTUP_WAIT_MS": "60000",
                 "DISABLE_TELEMETRY": "1",
                 "DISABLE_AUTOUPDATER": "1",
                 "DISABLE_ERROR_REPORTING": "1",

@@ -12,8 +12,6 @@ from tests.machine import eventually
 
 LIFETIME = 8
 WITH_DAEMON = {"AUTHSYNC_NO_DAEMON": None}
-# On a busy machine Claude Code would begin without the server, and the script cannot wait for it.
-PATIENT = {"CLAUDE_CODE_MCP_STARTUP_WAIT_MS": "60000"}
 
 
 @pytest.mark.parametrize("daemon", ["--daemon", "--no-daemon"], ids=["daemon", "alone"])
@@ -42,7 +40,7 @@ def test_a_session_outlives_three_tokens_and_a_revocation(editor, machine, daemo
     with FakeServer(**knobs) as server, ScriptedModel(*script) as model:
         prepare(editor, machine, model)
         sign_in(machine, server, daemon, env=WITH_DAEMON)
-        run_session(editor, machine, model, allow=[("acme", "search_notes")], env=PATIENT)
+        run_session(editor, machine, model, allow=[("acme", "search_notes")])
 
     notes = ["staging keys", "Book a room", "office plants", "staging keys", "Book a room"]
     for note, result in zip(notes, model.results, strict=True):
@@ -64,7 +62,7 @@ def test_a_bridge_that_starts_signed_out_names_the_command_and_then_works(editor
         sign_in(machine, server, "--delivery", "bridge", "--no-daemon")
         server.revoke_grants()
         machine.run("refresh", "acme", code=3)
-        run_session(editor, machine, model, allow=[("acme", "search_notes")], env=PATIENT)
+        run_session(editor, machine, model, allow=[("acme", "search_notes")])
 
     refused, served = model.results
     assert "authsync authorize acme" in refused
