@@ -134,7 +134,7 @@ def uninstall(home: Home, receipt: Receipt) -> Outcome:
     return _outcome(receipt, "ok", "removed")
 
 
-def problems(home: Home, receipt: Receipt) -> list[str]:  # noqa: ARG001 - as for `reinstall`
+def problems(receipt: Receipt) -> list[str]:
     """What `reinstall` would mend, each as a phrase."""
     root = Path(receipt.path)
     states = {path: folders.state(root, path, digest) for path, digest in receipt.files.items()}

@@ -45,15 +45,15 @@ def run(args: argparse.Namespace, home: Home) -> int:
             output.verdict(
                 "warn", f"{name} is waiting for you: {status.approval_step(attempt or {})}"
             )
-        stopped = "Daemon: not running (`authsync daemon start`)."
-        output.say(
-            views.NO_PROFILES
-            if not (names or waiting)
-            else "Daemon: running."
-            if daemon["running"]
-            else stopped
-        )
-    return max(3 if first_sign_in else 0, 0, *(each["exit_code"] for each in profiles))
+        if not (names or waiting):
+            output.say(views.NO_PROFILES)
+        elif daemon["running"]:
+            output.say("Daemon: running.")
+        else:
+            output.say("Daemon: not running (`authsync daemon start`).")
+    if first_sign_in:
+        return SignInNeededError.exit_code
+    return max((each["exit_code"] for each in profiles), default=0)
 
 
 def _describe(home: Home, name: str, plan: sync.Outcome) -> Json:

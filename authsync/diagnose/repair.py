@@ -31,7 +31,7 @@ def repair(home: Home, names: list[str]) -> None:
     with suppress(AuthsyncError):
         for receipt in receipts.load(home):
             with suppress(AuthsyncError, OSError):
-                if install.problems(home, receipt):
+                if install.problems(receipt):
                     install.reinstall(home, receipt)
 
 

@@ -19,7 +19,7 @@ def run(args: argparse.Namespace, home: Home) -> int:
 
     hosts = [layout.id for layout in layouts.choose(args.host)]
     found = [
-        (receipt, install.problems(home, receipt))
+        (receipt, install.problems(receipt))
         for receipt in receipts.load(home)
         if not hosts or receipt.host in hosts
     ]

@@ -15,7 +15,7 @@ def run(home: Home) -> Iterator[Check]:
         message = "No hooks are installed; signing in works without them."
         yield Check("hooks", "skip", message, "To add them, run `authsync plugin install`.")
     for receipt in installed:
-        if problems := install.problems(home, receipt):
+        if problems := install.problems(receipt):
             message = (
                 f"The plugin {receipt.plugin}: {'; '.join(e.rstrip('.') for e in problems[:3])}."
             )
