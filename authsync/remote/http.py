@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import socket
+import ssl
 import threading
 import weakref
 from collections.abc import Callable, Iterator, Mapping
@@ -172,10 +173,6 @@ class Http:
     ) -> httpx.Response:
         if reason := urls.problem(url):
             raise RemoteError(f"{urls.shown(url)} {reason}.", "Nothing was sent there.")
-        origin = urls.origin(url)
-        if origin not in self._transports:
-            self._transports[origin] = _transport(url, self._network)
-        self._stop_if_given_up()
         timeout = {"connect": DEADLINE, "write": idle, "read": idle, "pool": DEADLINE}
         try:
             request = httpx.Request(
@@ -185,13 +182,27 @@ class Http:
                 content=body,
                 extensions={"timeout": timeout, "trace": self._trace},
             )
-            return self._transports[origin].handle_request(request)
+            return self._transmit(url, request)
         except UnicodeError:
             raise httpx.InvalidURL("that is not a valid host name") from None
         except Exception as error:
             if type(error).__module__.startswith("socksio"):  # httpx lets these through
                 raise httpx.ProxyError("it does not speak SOCKS5") from None
             raise
+
+    def _transmit(self, url: str, request: httpx.Request) -> httpx.Response:
+        origin = urls.origin(url)
+        if origin not in self._transports:
+            self._transports[origin] = _transport(url, self._network, trust.quick_context)
+        self._stop_if_given_up()
+        try:
+            return self._transports[origin].handle_request(request)
+        except httpx.ConnectError as error:
+            if "CERTIFICATE_VERIFY_FAILED" not in str(error):
+                raise
+        # The handshake failed, so the request has not been sent yet.
+        self._transports[origin] = _transport(url, self._network, trust.full_context)
+        return self._transports[origin].handle_request(request)
 
     def _trace(self, event: str, info: dict[str, Any]) -> None:
         if event.endswith(("connect_tcp.complete", "start_tls.complete")):
@@ -222,12 +233,14 @@ def _redirect(url: str, response: httpx.Response, *, public: bool) -> str:
     )
 
 
-def _transport(url: str, network: Network) -> httpx.HTTPTransport:
+def _transport(
+    url: str, network: Network, trusting: Callable[[Network], ssl.SSLContext]
+) -> httpx.HTTPTransport:
     try:
         address = proxy_for(url, network.variables)
         secure = url.lower().startswith("https:")
         secure_proxy = bool(address and address.startswith("https:"))
-        context = trust.context_for(network) if secure or secure_proxy else trust.no_one()
+        context = trusting(network) if secure or secure_proxy else trust.no_one()
         proxy = (
             httpx.Proxy(address, ssl_context=context if secure_proxy else None) if address else None
         )

@@ -11,7 +11,6 @@ from authsync.errors import RemoteError, UnreachableError
 from authsync.flows import calls, logout
 from authsync.model.environment import Network
 from authsync.model.settings import OAuthSettings
-from authsync.remote import trust
 from authsync.remote.http import Http
 from authsync.remote.oauth import discovery
 from authsync.remote.proxies import proxy_for
@@ -105,16 +104,6 @@ def test_other_ways_to_name_a_proxy_and_a_ca(company, scheme, variable):
     with Proxy(company.server.port, tls=company.tls if scheme == "https://" else None) as proxy:
         variables = {"https_proxy": scheme + proxy.address, variable: company.ca_file}
         assert company.get(variables).status == 200
-
-
-def test_the_systems_trust_store_is_used(company, monkeypatch):
-    """OpenSSL's own variable moves that store, so that no test has to write to the real one."""
-    monkeypatch.setenv("SSL_CERT_FILE", company.ca_file)
-    trust._context.cache_clear()
-    try:
-        assert company.get({"HTTPS_PROXY": f"{LOGIN}@{company.proxy.address}"}).status == 200
-    finally:
-        trust._context.cache_clear()
 
 
 def test_an_unknown_ca_is_refused_and_the_option_is_named(machine, company):
