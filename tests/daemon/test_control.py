@@ -4,6 +4,7 @@ import json
 import os
 import shutil
 import signal
+import sys
 from pathlib import Path
 
 import pytest
@@ -55,6 +56,22 @@ def test_authorize_starts_it_detached_and_the_last_logout_stops_it(machine, serv
     assert not [each for each in daemon.net_connections("all") if each.status == "LISTEN"]
     machine.run("logout", "acme")
     await_exit(machine)
+
+
+def test_it_detaches_on_a_python_whose_posix_spawn_has_no_setsid(machine):
+    script = """
+import os, sys
+def spawn(*words, real=os.posix_spawn, **options):
+    if options.get("setsid"):
+        raise NotImplementedError
+    return real(*words, **options)
+os.posix_spawn = spawn
+from authsync.__main__ import main
+sys.exit(main())
+"""
+    starter = machine.start("daemon", "start", "--json", program=[sys.executable, "-c", script])
+
+    assert os.getsid(machine.finish(starter).json["pid"]) != os.getsid(0)
 
 
 @pytest.mark.parametrize(
