@@ -2,6 +2,7 @@
 
 import json
 import os
+import shlex
 import subprocess
 import sys
 import time
@@ -11,6 +12,8 @@ from pathlib import Path
 import psutil
 
 AUTHSYNC = str(Path(sys.executable).with_name("authsync"))
+# How a stand-in program begins. A plain #! line cannot name a Python whose path has a space.
+PYTHON_SHEBANG = f"""#!/bin/sh\n'''exec' {shlex.quote(sys.executable)} -S "$0" "$@" #'''"""
 
 
 def eventually(condition, what="the condition", timeout=60):

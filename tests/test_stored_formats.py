@@ -4,6 +4,7 @@ Never regenerate or edit tests/fixtures/format-N. A new format gets a new folder
 """
 
 import json
+import shlex
 from pathlib import Path
 
 import pytest
@@ -21,6 +22,7 @@ def stored(machine, server):
     places = {
         "http://127.0.0.1:1": server.base,
         "/MACHINE": machine.root,
+        "/INSTALL/authsync headers": f"{shlex.quote(AUTHSYNC)} headers",
         "/INSTALL/authsync": AUTHSYNC,
     }
     for source in filter(Path.is_file, FORMAT_1.rglob("*")):

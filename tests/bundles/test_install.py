@@ -4,7 +4,6 @@ import dataclasses
 import json
 import shlex
 import shutil
-import sys
 
 import pytest
 
@@ -13,13 +12,13 @@ from authsync.bundles import install, receipts
 from authsync.errors import AuthsyncError
 from authsync.paths import Home
 from tests.bundles.trees import REPOSITORY, URL, Link, contents, edit, listing, plant
-from tests.machine import AUTHSYNC
+from tests.machine import AUTHSYNC, PYTHON_SHEBANG
 
 CURSOR = ".cursor/plugins/local/authsync"
 
 # Keeps its settings as Claude Code does, and like Copilot refuses to repeat a step.
 CLAUDE = f"""\
-#!{sys.executable}
+{PYTHON_SHEBANG}
 import json, os, pathlib, sys
 home = os.environ.get("CLAUDE_CONFIG_DIR", os.environ["HOME"] + "/.claude")
 path = pathlib.Path(home, "settings.json")

@@ -1,7 +1,6 @@
 """`plugin test`, with a stand-in for the agent's CLI. The real ones are in tests/interop."""
 
 import json
-import sys
 from fractions import Fraction
 
 import pytest
@@ -9,11 +8,11 @@ import pytest
 from authsync.bundles.trials import scores
 from authsync.bundles.trials.scores import QueryResult
 from tests.bundles.trees import URL, contents, plant, skill
-from tests.machine import eventually
+from tests.machine import PYTHON_SHEBANG, eventually
 
 # Prints Claude Code's events. Words in the prompt say what it should do.
 CLAUDE = f"""\
-#!{sys.executable} -S
+{PYTHON_SHEBANG}
 import json, os, sys
 if "--version" in sys.argv:
     sys.exit(print("9.8.7 (Claude Code)"))

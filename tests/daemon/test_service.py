@@ -2,7 +2,6 @@
 
 import os
 import plistlib
-import sys
 from xml.etree import ElementTree
 
 import pytest
@@ -10,9 +9,9 @@ import pytest
 from authsync.daemon import service
 from authsync.paths import Home
 from tests.daemon.helpers import start
-from tests.machine import AUTHSYNC
+from tests.machine import AUTHSYNC, PYTHON_SHEBANG
 
-SYSTEMCTL = f"""#!{sys.executable}
+SYSTEMCTL = f"""{PYTHON_SHEBANG}
 import os, pathlib, shlex, subprocess, sys
 
 home = pathlib.Path(os.environ["HOME"])
