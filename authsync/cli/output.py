@@ -11,6 +11,8 @@ from typing import TextIO
 from authsync.text import mask, mask_known, printable
 
 _MARKS = {"ok": ("✓", "32"), "warn": ("!", "33"), "fail": ("✗", "31"), "skip": ("-", "2")}
+# For an encoding without them, such as a pipe's on Windows, where both would show as "?".
+_PLAIN_MARKS = {"✓": "+", "✗": "x"}
 
 
 def say(line: str = "") -> None:
@@ -29,6 +31,8 @@ def note(line: str = "") -> None:
 def verdict(status: str, line: str, *, indent: int = 0) -> None:
     """A result line, marked ok, warn, fail or skip."""
     mark, colour = _MARKS[status]
+    if not mark.encode(sys.stdout.encoding or "utf-8", "ignore"):
+        mark = _PLAIN_MARKS[mark]
     if is_terminal(sys.stdout) and not os.environ.get("NO_COLOR"):
         mark = f"\x1b[{colour}m{mark}\x1b[0m"
     _write(sys.stdout, f"{' ' * indent}{mark} {_wrapped(_safe(line), indent + 2)}")

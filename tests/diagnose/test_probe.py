@@ -37,6 +37,16 @@ def test_a_server_that_lists_for_anyone_but_refuses_calls_fails(
     assert str(config_path(machine, host)) in found.problems("probe")[0]["message"]
 
 
+def test_pass_and_fail_differ_in_an_encoding_without_the_marks(machine, server):
+    install(machine, "cursor")
+    sign_in(machine, server)
+    config_path(machine, "cursor").write_text("{")
+    said = machine.run("diagnose", code=1, env={"PYTHONIOENCODING": "cp1252"}).stdout
+    marks = {line.split()[0] for line in said.splitlines() if line.startswith("  ")}
+    assert {"+", "x"} <= marks
+    assert "?" not in marks
+
+
 def test_one_file_with_an_old_token_is_named_and_repaired(machine, server, diagnose):
     install(machine, "cursor", "openhands")
     sign_in(machine, server)
