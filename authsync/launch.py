@@ -57,21 +57,18 @@ def detach(home: Home, *arguments: str) -> None:
             except PermissionError:
                 continue
     else:
-        # The shell exits at once, so a long-lived caller is left no zombie.
-        _run_in_new_session(["/bin/sh", "-c", 'cd / && exec "$@" &', "sh", *words])
-
-
-def _run_in_new_session(words: list[str]) -> None:
-    """Unlike subprocess, posix_spawn needs no import, but it leaves descriptors for us to close."""
-    quiet_files = [(os.POSIX_SPAWN_OPEN, fd, os.devnull, os.O_RDWR, 0) for fd in (0, 1, 2)]
-    _stop_inheritance()
-    try:
-        child = os.posix_spawn(words[0], words, os.environ, file_actions=quiet_files, setsid=True)
-    except NotImplementedError:  # in a Python that was built for an old glibc, such as conda's
-        script = "import os, sys; os.setsid(); os.execv(sys.argv[1], sys.argv[1:])"
-        words = [sys.executable, "-I", "-S", "-c", script, *words]
-        child = os.posix_spawn(words[0], words, os.environ, file_actions=quiet_files)
-    os.waitpid(child, 0)
+        # The shell exits at once, so a long-lived caller is left no zombie. Unlike subprocess,
+        # posix_spawn needs no import, but it leaves inherited descriptors for us to close.
+        quiet = [(os.POSIX_SPAWN_OPEN, fd, os.devnull, os.O_RDWR, 0) for fd in (0, 1, 2)]
+        _stop_inheritance()
+        words = ["/bin/sh", "-c", 'cd / && exec "$@" &', "sh", *words]
+        try:
+            child = os.posix_spawn(words[0], words, os.environ, file_actions=quiet, setsid=True)
+        except NotImplementedError:  # in a Python that was built for an old glibc, such as conda's
+            script = "import os, sys; os.setsid(); os.execv(sys.argv[1], sys.argv[1:])"
+            words = [sys.executable, "-I", "-S", "-c", script, *words]
+            child = os.posix_spawn(words[0], words, os.environ, file_actions=quiet)
+        os.waitpid(child, 0)
 
 
 def _stop_inheritance() -> None:
