@@ -22,7 +22,7 @@ _ACTIONS = {
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("action", choices=_ACTIONS)
+    parser.add_argument("action", choices=tuple(_ACTIONS))
     parser.add_argument("--quiet", action="store_true", help="with run: exit 0 if one already runs")
     options.add_json(parser)
     parser.epilog = "\n".join(f"  {name:10} {text}" for name, text in _ACTIONS.items())
