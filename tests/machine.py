@@ -45,11 +45,13 @@ class Machine:
         self.home = self.root / "home"
         self.state = self.root / "authsync-home"
         self.cwd = self.root / "project"
-        for folder in (self.home, self.cwd):
+        self.scratch = self.root / "tmp"
+        for folder in (self.home, self.cwd, self.scratch):
             folder.mkdir(parents=True)
         # Built from nothing, so that no real home, keyring, proxy or browser can be reached.
         self.env = {
             "HOME": str(self.home),
+            "TMPDIR": str(self.scratch),
             "PATH": "/usr/bin:/bin",
             "LANG": "C.UTF-8",
             "AUTHSYNC_HOME": str(self.state),

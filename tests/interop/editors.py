@@ -189,11 +189,9 @@ def run_tool(machine, *command, env=None, code=0, timeout=240):
 
     It gets none of `machine.env`: what authsync writes into a config must work without it.
     """
-    scratch = machine.root / "tmp"
-    scratch.mkdir(exist_ok=True)
     env = {
         "HOME": str(machine.home),
-        "TMPDIR": str(scratch),
+        "TMPDIR": str(machine.scratch),
         "PATH": f"{NODE.parent}:/usr/bin:/bin",
         "DO_NOT_TRACK": "1",
         "NO_COLOR": "1",
