@@ -67,6 +67,16 @@ def test_a_fixed_redirect_uri_is_used_exactly_or_its_port_is_named(session, serv
     assert forms(server)[0]["redirect_uri"] == fixed
 
 
+def test_a_fixed_redirect_uri_may_be_on_ipv6_loopback(session, server):
+    try:
+        with socket.create_server(("::1", 0), family=socket.AF_INET6) as free:
+            fixed = f"http://[::1]:{free.getsockname()[1]}/callback"
+    except OSError:
+        pytest.skip("this machine has no IPv6 loopback")
+    session.sign_in(server, flow="browser", redirect_uri=fixed)
+    assert forms(server)[0]["redirect_uri"] == fixed
+
+
 def test_a_denial_in_the_browser_says_so_in_both_places(machine, session, server):
     call_back_with(server, f"error=access_denied&error_description=Not+today&iss={server.base}")
     with pytest.raises(OAuthError, match=r"access_denied \(Not today\). Run the command again"):
@@ -82,6 +92,19 @@ def test_a_redirect_from_another_issuer_is_refused_unread(session, server, iss):
         session.sign_in(server, flow="browser")
     assert "Call us" not in str(raised.value)
     assert not forms(server)
+
+
+@pytest.mark.parametrize(
+    ("tenant", "error"),
+    [("9188040d-6c67-4c5b-b112-36a304b66dad", "access_denied"), ("0a/other", "`iss`")],
+)
+def test_an_accepted_issuer_template_stands_for_a_tenant_id_alone(session, server, tenant, error):
+    template = f"{server.base}/{{tenantid}}/v2.0"
+    bend(server, SERVER_METADATA, issuer=template)
+    call_back_with(server, f"error=access_denied&iss={server.base}/{tenant}/v2.0")
+    # The server's own error is read only from a redirect that has passed the issuer check.
+    with pytest.raises(RemoteError, match=error):
+        session.sign_in(server, flow="browser", accept_issuer=template)
 
 
 def test_without_metadata_the_issuer_of_a_redirect_can_be_named(session, server):
