@@ -1,4 +1,4 @@
-"""Reading what a server sends within limits, so that no reply can exhaust memory or the stack."""
+"""Reading what a server sends within limits on its size and depth."""
 
 from __future__ import annotations
 
@@ -57,6 +57,8 @@ def parse_json(data: bytes, url: str) -> Any:
         return None
     except RecursionError:
         too_deep = True
+    except MemoryError:  # the limit is on bytes, and tiny objects take many times theirs
+        raise UnreadableError(url, "JSON that does not fit in memory") from None
     if too_deep:
         raise UnreadableError(url, f"JSON nested over the limit of {MAX_NESTING}")
     return value

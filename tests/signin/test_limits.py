@@ -5,6 +5,7 @@ import json
 import socket
 import threading
 import zlib
+from types import SimpleNamespace
 
 import pytest
 
@@ -73,6 +74,15 @@ def test_an_mcp_message_over_64_mebibytes(machine, session, server, fault):
     assert server.accepts(account.signed_in().access_token.reveal())
 
 
+def test_a_message_under_the_limit_that_memory_cannot_hold(machine, session, server):
+    good = snapshot.take(session.sign_in(server).account)
+    on_rpc(server, "tools/list", lambda _: Reply(200, {}, b"[" + b"{}," * 10_000_000 + b"{}]"))
+    outcome = run_capped(machine, 250, "capabilities", "acme", "--refresh", "--json")
+
+    assert "does not fit in memory" in error_line(outcome)
+    assert (outcome.json["stale"], outcome.json["actions"]) == (True, list(good.actions))
+
+
 @pytest.mark.parametrize(
     ("page", "limit"),
     [
@@ -89,6 +99,17 @@ def test_endless_pages(session, server, page, limit):
     with pytest.raises(RemoteError, match=f"limit of {limit}"):
         snapshot.take(account)
     assert snapshots.load(session.home, "acme").actions == good.actions
+
+
+def test_pages_that_each_come_in_time_but_take_too_long_together(server, monkeypatch):
+    def clock():
+        return 50 * len(rpc(server, "tools/list"))
+
+    monkeypatch.setattr("authsync.remote.mcp.client.time", SimpleNamespace(monotonic=clock))
+    on_rpc(server, "tools/list", lambda request: result(request, tools=[], nextCursor="more"))
+    with pytest.raises(RemoteError, match="2 min"):
+        list_tools(server)
+    assert len(rpc(server, "tools/list")) == 3
 
 
 @pytest.mark.parametrize("depth", [200, 201, 100_000])
