@@ -30,25 +30,27 @@ def warm_up(url):
     gc.freeze()  # or each fork would copy every page, just to collect garbage
 
 
-def is_step(name, arguments):
+def is_step(name, arguments, previous):
+    if name == "recv":  # a reply comes in any number of pieces, which must not renumber the steps
+        return previous != "recv"
     if name == "open":
         return arguments[1] & os.O_CREAT and not str(arguments[0]).endswith(".lock")
     return name != "fsync" or stat.S_ISREG(os.fstat(arguments[0]).st_mode)
 
 
 def count_steps(record, last, ignored):
-    taken = 0
+    taken, previous = 0, None
 
     def wrap(owner, name):
         real = getattr(owner, name)
 
         def wrapper(*arguments, **options):
-            nonlocal taken
+            nonlocal taken, previous
             result = real(*arguments, **options)
-            if is_step(name, arguments):
+            if is_step(name, arguments, previous):
                 path = os.path.basename(arguments[0]) if isinstance(arguments[0], str) else ""
                 record.write(f"{name} {path}".strip() + "\n")
-                taken += 1
+                taken, previous = taken + 1, name
                 if taken == last:
                     os.kill(os.getpid(), signal.SIGKILL)
             return result
