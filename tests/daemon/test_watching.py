@@ -73,7 +73,9 @@ def test_five_saves_of_an_old_token_make_five_repairs(machine, server, config, s
 
 
 def test_a_host_that_undoes_every_repair_is_left_in_peace(machine, server, clock, config, stale):
+    replace(config, stale)
     start(machine)
+    await_log(machine, "config.written")  # the sync at start-up, which does not count as a repair
     for _ in range(RepairBudget.REPAIRS):
         replace(config, stale)
         await_fresh(machine, server)
