@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import gc
 import os
 import sys
 import time
@@ -95,10 +94,8 @@ def start_bridge(
     if name:
         local.become_if_possible(home, name, host)
     from authsync.accounts.account import ANY_HOST
-    from authsync.accounts.environment import forget_inherited_network
     from authsync.relay import bridge
     from authsync.relay.core import EntryOptions
-    from authsync.state import migrations
 
     def find_name() -> str:
         if name:
@@ -107,8 +104,4 @@ def start_bridge(
 
         return folders.profile_for(home, str(url), os.curdir)
 
-    forget_inherited_network()
-    migrations.run(home)
-    gc.freeze()
-    gc.enable()
     bridge.run(home, find_name, EntryOptions(ANY_HOST if url else host, headers_of, is_cached))

@@ -33,7 +33,7 @@ _DRAIN = 5  # a script may close the pipe right after its last request
 
 
 def run(home: Home, find_name: Callable[[], str], options: EntryOptions) -> NoReturn:
-    editor = _editor()
+    editor = _start(home)
     relay = Relay(home, find_name, options, editor.send)
     _run(home, editor, relay, partial(_profile_problem, relay))
 
@@ -42,15 +42,16 @@ def run_toolbox(home: Home, host: str | None) -> NoReturn:
     from authsync.relay.toolbox.front import Toolbox  # a bridge never needs it
     from authsync.relay.toolbox.shelf import Shelf
 
+    editor = _start(home)
+    _run(home, editor, Toolbox(Shelf(home, host), editor.send), lambda: None)
+
+
+def _start(home: Home) -> Editor:
+    """Make this process fit to run for long, and return the editor at its pipes."""
     forget_inherited_network()
     migrations.run(home)
     gc.freeze()
     gc.enable()
-    editor = _editor()
-    _run(home, editor, Toolbox(Shelf(home, host), editor.send), lambda: None)
-
-
-def _editor() -> Editor:
     threading.stack_size(2 << 20)  # a hundred of the usual 8 MiB would break a cap on memory
     return Editor(sys.stdin.buffer, sys.stdout.buffer)
 
