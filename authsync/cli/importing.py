@@ -74,7 +74,7 @@ def run_import(args: argparse.Namespace, home: Home) -> int:
         output.say("A local server with no secret in its entry is taken only if you name it.")
     ok = not plan.inventory.unreadable
     if args.dry_run and not args.json:  # the plan has said it all
-        return int(bool(results) and not plan.has_work)
+        return int(not ok or (bool(results) and not plan.has_work))
     about = plans.import_json(plan, results)
     left = [] if args.dry_run else plaintext.search(home).exposed
     about |= {} if args.dry_run else {"still_plaintext": list(map(asdict, left))}

@@ -203,6 +203,6 @@ def test_names_in_another_script_do_not_clash(machine):
 
 def test_an_unreadable_config_is_not_said_to_have_no_server(machine):
     machine.write(CONFIGS["cursor"][0], '{"mcpServers": {"acme": ')
-    said = machine.run("import", "--dry-run")
+    said = machine.run("import", "--dry-run", code=1)
     assert "Its servers are left out" in said.stderr
     assert said.stdout.startswith("The configs that could be read have no server")
