@@ -22,7 +22,7 @@ from authsync.cli import add_options, authorize_options, offers, output, prompts
 from authsync.configs.outcome import Options
 from authsync.discovery.reading import KEY
 from authsync.errors import AuthsyncError, UsageError
-from authsync.flows import carry, connect, import_plan, importing, report
+from authsync.flows import attempts, carry, connect, import_plan, importing, report
 from authsync.flows.import_plan import Plan, Planned
 from authsync.state import health, status
 from authsync.state.table import Home, check_name, is_name
@@ -189,6 +189,7 @@ def _connect(
             *map(str.lower, args.secret_header),
             *args.asks_for,
         ),
+        offers_key=not (by_name or _wants_oauth(args)),
         in_background=args.background or args.unattended,
         is_unattended=args.unattended,
     )
@@ -246,7 +247,7 @@ def _to_ask_for(account: Account, args: argparse.Namespace, *, by_name: bool) ->
 
 
 def _detach(home: Home, name: str, args: argparse.Namespace, chosen: list[str]) -> int:
-    waiting = connect.sign_in_detached(home, name, [*sys.argv[1:], *chosen])
+    waiting = attempts.sign_in_detached(home, name, [*sys.argv[1:], *chosen])
     if waiting is None:
         if args.json:
             output.say_json({"event": "authorized", "ok": True, "profile": name}, one_line=True)

@@ -13,7 +13,7 @@ from authsync.base.text import count, plain
 from authsync.cli import options, output, views
 from authsync.configs.outcome import FilePlan, Outcome
 from authsync.errors import AuthsyncError, UsageError
-from authsync.flows import daemon_control, logout
+from authsync.flows import logout
 from authsync.flows.logout import LoggedOut, Logouts
 from authsync.state.table import Home
 
@@ -37,8 +37,6 @@ def run_logout(args: argparse.Namespace, home: Home) -> int:
     )
     reports = _reports(logouts, as_json=args.json)
     ok = all(each["ok"] for each in reports)
-    if not registry.names(home):
-        daemon_control.stop(home)
     if args.json:
         output.say_json({"ok": ok, "profiles": reports} if args.all else reports[0])
     elif not reports:
@@ -109,8 +107,6 @@ def run_remove(args: argparse.Namespace, home: Home) -> int:
     if not (args.yes or output.agrees(f"{consequence} Your own entries for it are saved.")):
         return 1
     done = logout.remove(home, name, force=args.force)
-    if not registry.names(home):
-        daemon_control.stop(home)
     report = _json(name, done.logout)
     if args.json:
         left = [{"path": each.file.path, "name": each.name} for each in done.left]

@@ -60,7 +60,7 @@ def show_attempt(profile: str, attempt: Json, *, as_json: bool) -> None:
 
 
 class Terminal:
-    """The person who typed the command. It is a `flows.connect.Person`."""
+    """The person who typed the command. It is a `flows.attempts.Person`."""
 
     def __init__(self, args: argparse.Namespace, *, open_browser: bool = True) -> None:
         self.can_answer = output.is_interactive()

@@ -16,7 +16,7 @@ from authsync.capabilities.dispatchers import project
 from authsync.configs import ledger, sync
 from authsync.configs.outcome import Claim, Options, Outcome
 from authsync.errors import AuthsyncError, UsageError
-from authsync.flows import connect, logout, report, tokens, upkeep
+from authsync.flows import attempts, logout, report, tokens, upkeep
 from authsync.hosts import definitions
 from authsync.state import files, formats
 from authsync.state.formats import DamagedFileError
@@ -86,7 +86,7 @@ def rename(home: Home, old: str, new: str) -> Outcome:
 
 def _move_files(account: Account, new: str) -> None:
     home, renamed = account.home, replace(account, name=new)
-    with connect.sign_in_lock(account), stored.lock(account), stored.lock(renamed):
+    with attempts.sign_in_lock(account), stored.lock(account), stored.lock(renamed):
         registry.refuse_newer(home, account.name)
         registry.copy_files(home, account.name, new)
         accounts.save_environment(home, new, replace(account.environment, former_name=account.name))

@@ -6,12 +6,10 @@ gives a `Person`, who may be at one or behind an editor.
 
 from __future__ import annotations
 
-import time
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Protocol
 
 from authsync.accounts import account as accounts
 from authsync.accounts import drafts, key_store, registry
@@ -21,7 +19,6 @@ from authsync.accounts.key_store import Kept
 from authsync.accounts.profile import Profile
 from authsync.base.frozen import frozen
 from authsync.base.secret import Secret
-from authsync.base.tables import Json
 from authsync.base.text import plain
 from authsync.capabilities import changes, fetching, gate, snapshots
 from authsync.capabilities.dispatchers import catalog
@@ -30,40 +27,22 @@ from authsync.configs.delivery import Login
 from authsync.configs.outcome import Options, Outcome, SyncJob
 from authsync.discovery.reading import KEY
 from authsync.errors import AuthsyncError, BusyError, RejectedError, ScopeError, SignInNeededError
-from authsync.flows import daemon_control, rotation, sign_in_again, upkeep
+from authsync.flows import attempts, daemon_control, rotation, sign_in_again, upkeep
+from authsync.flows.attempts import Person
 from authsync.remote.http import Http
 from authsync.remote.mcp.client import McpClient
 from authsync.remote.oauth import browser, device, discovery
-from authsync.remote.oauth.device import DeviceCode
 from authsync.remote.oauth.discovery import NoOAuthError
 from authsync.remote.oauth.grant import MACHINE_FLOWS, Grant, OAuthClient
 from authsync.remote.signing import fixed
-from authsync.state import claims, health, launch, locks, status
+from authsync.state import health, launch, status
 from authsync.state.table import Home
-from authsync.system import programs
 from authsync.tokens import approval, identity, probe, secrets, sign_in, status_file, stored
 from authsync.tokens.approval import Prompter
 from authsync.tokens.credentials import Credentials, Secrets
 from authsync.tokens.probe import Verdict
 from authsync.tokens.sign_in import SignedIn
 from authsync.tokens.source import TokenSource, TokenStore
-
-_CODE_PATIENCE = 60
-_TAKE_OVER = "take-over-sign-in-"
-_TAKE_OVER_PATIENCE = 15
-
-
-class Person(Protocol):
-    """The person's side of a sign-in."""
-
-    can_answer: bool  # questions, and the keyring's dialog
-
-    def note(self, message: str) -> None: ...
-    def show_attempt(self, profile: str, attempt: Json) -> None: ...
-    def sleep(self, seconds: float) -> None: ...
-    def pasted(self) -> str | None: ...
-    def confirm(self, question: str) -> bool: ...
-    def ask_secrets(self, account: Account, names: list[str]) -> dict[str, Secret]: ...
 
 
 @frozen
@@ -74,6 +53,7 @@ class Request:
     key: Secret | None = None  # an empty one stands for "no credential"
     read_secrets: Callable[[], Secrets] = Secrets  # the OAuth client's
     asks_for: tuple[str, ...] = ()  # secrets by name, or KEY; those that are missing are added
+    offers_key: bool = False  # if the server turns out to have no OAuth
     keeps_sign_in: bool = False  # if the profile has one that works
     needs_proof: bool = False  # unless the server answers through us, no config is written
     in_background: bool = False  # so a failure is recorded for whoever started us
@@ -123,11 +103,16 @@ def _sign_in_and_prove(request: Request, person: Person) -> Connected:
     account = request.draft.account
     registry.refuse_unsavable(account.profile)  # now, rather than with a grant in hand
     pin = registry.begins_pinning(account.home, account.name, account.profile)
-    with sign_in_lock(account, takes_over=not request.is_unattended):
+    with attempts.sign_in_lock(account, takes_over=not request.is_unattended):
         if account.profile.is_local:
             return run_once(_with_answers(request, person)[0], pin=pin)
         wanted = _scopes_to_ask_for(account) if request.is_unattended else set()
-        with _announcing(request, person) as prompter:
+        with attempts.announcing(
+            account,
+            person,
+            is_unattended=request.is_unattended,
+            in_background=request.in_background,
+        ) as prompter:
             signed_in = _sign_in(request, person, prompter)
         if lacking := wanted.difference(signed_in.credentials.scopes):
             # Or each call that needs them would ask again.
@@ -166,11 +151,22 @@ def _sign_in(request: Request, person: Person, prompter: Prompter) -> SignedIn:
     draft = replace(draft, keeps_account=request.is_unattended)
     try:
         return with_approval(draft, prompter, given, may_prompt=person.can_answer)
-    except NoOAuthError:
-        earlier = stored.find(draft.account.home, draft.account.name)
-        if not (person.can_answer and earlier and health.takes_a_key(earlier.facts)):
+    except NoOAuthError as error:
+        if not (person.can_answer and _will_give_a_key(request, person, error)):
             raise
-    return with_token(draft, person.ask_secrets(draft.account, [KEY])[KEY])
+    draft, key = _with_answers(replace(request, draft=draft, asks_for=(KEY,)), person)
+    return with_token(draft, key or Secret(""))
+
+
+def _will_give_a_key(request: Request, person: Person, error: NoOAuthError) -> bool:
+    """Whether to ask for a key where there is no OAuth. A new URL may be a typo, so ask first."""
+    account = request.draft.account
+    if earlier := stored.find(account.home, account.name):
+        return health.takes_a_key(earlier.facts)
+    if not request.offers_key:
+        return False
+    person.note(f"{error.message} {account.preset.sign_in_help or ''}".rstrip())
+    return person.confirm("Do you have a key for it?")
 
 
 def _with_answers(request: Request, person: Person) -> tuple[Draft, Secret | None]:
@@ -257,136 +253,6 @@ def _ask_consent(home: Home, names: list[str], person: Person, options: Options)
 
 def _excluding(host: str, profile: Profile) -> Profile:
     return replace(profile, exclude=(*profile.exclude, host))
-
-
-class _GaveWayError(BusyError):
-    pass
-
-
-class _Announcer:
-    """Shows a code or link to the person, and records it for hooks and other processes."""
-
-    def __init__(self, account: Account, person: Person, *, is_unattended: bool) -> None:
-        self.was_shown, self._is_unattended = False, is_unattended
-        self._account, self._person = account, person
-        self._notes: list[str] = []  # in the background, only the parent can pass them on
-
-    def note(self, message: str) -> None:
-        self._notes.append(message)
-        self._person.note(message)
-
-    def sleep(self, seconds: float) -> None:
-        if not self._is_unattended:
-            self._person.sleep(seconds)
-            return
-        until = time.monotonic() + seconds
-        while (left := until - time.monotonic()) > 0:
-            self._give_way()
-            time.sleep(min(left, 0.2))
-
-    def pasted(self) -> str | None:
-        if self._is_unattended:
-            self._give_way()
-        return self._person.pasted()
-
-    def _give_way(self) -> None:
-        account = self._account
-        if claims.is_claimed(account.home, _TAKE_OVER + account.name, seconds=_TAKE_OVER_PATIENCE):
-            raise _GaveWayError("A command has taken over the sign-in.")
-
-    def show_code(self, code: DeviceCode) -> None:
-        link = code.verification_uri_complete or code.verification_uri
-        about = {"user_code": code.user_code, "verification_uri": code.verification_uri}
-        self._announce(
-            {"link": link, "expires_at": code.expires_at, "interval": code.interval, **about}
-        )
-
-    def show_link(self, url: str) -> None:
-        self._announce({"link": url})
-
-    def _announce(self, attempt: Json) -> None:
-        home, name, self.was_shown = self._account.home, self._account.name, True
-        with suppress(AuthsyncError):
-            status_file.note_sign_in(
-                home, name, attempt | {"notes": self._notes, "is_unattended": self._is_unattended}
-            )
-        self._person.show_attempt(name, attempt)
-
-
-@contextmanager
-def _announcing(request: Request, person: Person) -> Iterator[Prompter]:
-    """Give the prompter for one sign-in, and afterwards record how it ended."""
-    account, failure = request.draft.account, None
-    announcer = _Announcer(account, person, is_unattended=request.is_unattended)
-    try:
-        yield announcer
-    except AuthsyncError as error:
-        if request.in_background and not isinstance(error, _GaveWayError):
-            failure = {"error": plain(error.message, 400), "fix": error.fix}
-            failure |= {"was_shown": "yes"} if announcer.was_shown else {}
-        raise
-    finally:
-        if failure or announcer.was_shown:
-            with suppress(AuthsyncError):
-                status_file.note_sign_in(account.home, account.name, failure)
-
-
-def sign_in_detached(home: Home, name: str, arguments: list[str]) -> Json | None:
-    """Have another process sign in, unless one is at it. Return its code or link.
-
-    Return None if it was approved so fast that the process has finished.
-    """
-    if waiting := status.waiting_sign_in(home, status.read(home), name):
-        return waiting
-    status_file.note_sign_in(home, name, None)
-    child = programs.start_detached([*launch.program(), *arguments, "--background"])
-    give_up = time.monotonic() + _CODE_PATIENCE
-    while time.monotonic() < give_up:
-        ended_with = child.poll()  # first, so that whatever it wrote last is seen below
-        attempt: Json = status.read(home)["sign_ins"].get(name) or {}
-        if "error" in attempt:
-            raise AuthsyncError(attempt["error"], attempt["fix"])
-        if "link" in attempt:
-            return attempt
-        if ended_with == 0:
-            return None
-        if ended_with is not None and not claims.is_locked(home.lock(f"{name}.sign-in")):
-            break  # while it is locked, the child has lost to a sign-in whose code will do
-        time.sleep(0.02)
-    child.terminate()  # or it would wait on a code that no one has seen
-    raise AuthsyncError("The background sign-in gave no code.", "Run it without --detach.")
-
-
-@contextmanager
-def sign_in_lock(account: Account, *, takes_over: bool = True) -> Iterator[None]:
-    """Allow one sign-in at a time. This is the only lock that is held while a person approves.
-
-    With `takes_over`, one that no one typed gives way.
-    """
-    home, name = account.home, account.name
-    waiting = status.waiting_sign_in(home, status.read(home), name)
-    takes_over = bool(takes_over and waiting and waiting.get("is_unattended"))
-    if takes_over:
-        claims.claim(home, _TAKE_OVER + name, seconds=0)
-    with ExitStack() as stack:
-        try:
-            patience = _TAKE_OVER_PATIENCE if takes_over else 0.3
-            stack.enter_context(locks.hold(home, f"{name}.sign-in", timeout=patience))
-        except BusyError:
-            waiting = status.waiting_sign_in(home, status.read(home), name)
-            step = f"To finish it, {status.approval_step(waiting)}" if waiting else "Wait for it."
-            raise BusyError(f"A sign-in for {name} is already under way.", step) from None
-        finally:
-            if takes_over:
-                claims.release(home, _TAKE_OVER + name)
-        yield
-
-
-def end_unattended_sign_in(account: Account) -> None:
-    """End a sign-in that no one typed, so that a late approval cannot undo a logout."""
-    if status.waiting_sign_in(account.home, status.read(account.home), account.name):
-        with suppress(BusyError), sign_in_lock(account):
-            pass
 
 
 def with_token(draft: Draft, token: Secret, verdict: Verdict | None = None) -> SignedIn:

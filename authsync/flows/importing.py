@@ -15,7 +15,8 @@ from authsync.base.text import plain
 from authsync.configs.outcome import Options
 from authsync.errors import AuthsyncError, RemoteError, UnreachableError
 from authsync.flows import carry, connect
-from authsync.flows.connect import Connections, Person, Request
+from authsync.flows.attempts import Person
+from authsync.flows.connect import Connections, Request
 from authsync.flows.import_plan import Plan, Planned
 from authsync.state.table import Home
 from authsync.tokens import stored

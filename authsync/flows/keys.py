@@ -26,7 +26,7 @@ from authsync.discovery.inventory import Sighting
 from authsync.discovery.reading import Identity
 from authsync.discovery.values import MissingError
 from authsync.errors import AuthsyncError, StoreError
-from authsync.flows import connect
+from authsync.flows import attempts, connect
 from authsync.flows.connect import Request
 from authsync.state.table import Home
 from authsync.tokens import secrets as vault_secrets
@@ -65,7 +65,7 @@ def adopt_new(home: Home, names: list[str]) -> Iterator[str]:
     """Try each new key, keep it if it works, and yield how that went. The caller then syncs."""
     for each in find_new(home, names):
         try:
-            with connect.sign_in_lock(each.account):
+            with attempts.sign_in_lock(each.account):
                 draft = each.request().draft
                 if each.account.profile.is_local:
                     signed_in = connect.run_once(draft).signed_in

@@ -17,8 +17,8 @@ from authsync.configs import foreign, ledger, projects, sync
 from authsync.configs.outcome import Options, Outcome
 from authsync.discovery.inventory import Sighting
 from authsync.discovery.reading import Identity
-from authsync.errors import AuthsyncError
-from authsync.flows import carry, connect, daemon_control, keys
+from authsync.errors import AuthsyncError, UsageError
+from authsync.flows import attempts, carry, daemon_control, keys
 from authsync.flows.keys import Orphans
 from authsync.state import files, locks, repository, status, table
 from authsync.state.table import Home
@@ -70,7 +70,16 @@ def remove(home: Home, name: str, *, force: bool = False) -> Removed:
 
 def require(home: Home, name: str) -> None:
     """Raise unless there is something of that name to log out of."""
-    _account(home, name)
+    try:
+        _account(home, name)
+    except UsageError as error:
+        found = (e for e in carry.users_entries(home).sightings if e.name == name)
+        if paths := dict.fromkeys(each.file.path for each in found if not each.file.cached):
+            error.fix = (
+                f"The entry of that name in {', '.join(paths)} is not authsync's."
+                f" Delete it there, or first run `authsync import {name}`."
+            )
+        raise
 
 
 def _logout_together(
@@ -83,7 +92,7 @@ def _logout_together(
         for name in names:
             with _recording_failure(results, name):
                 account, outcome = _account(home, name), LoggedOut()
-                connect.end_unattended_sign_in(account)
+                attempts.end_unattended_sign_in(account)
                 held.enter_context(stored.lock(account))
                 registry.refuse_newer(home, name)
                 if not leaving:  # a newer ledger or a moved home stops us before any revocation
@@ -108,7 +117,18 @@ def _logout_together(
         _leave_unused_identities(home, outcome, force=force)
         with suppress(AuthsyncError):
             status_file.note_sign_in(home, account.name, None)
+    leaving[-1][1].warnings += _stop_unneeded_daemon(home)
     return results
+
+
+def _stop_unneeded_daemon(home: Home) -> list[str]:
+    """Stop the daemon once no profile is left. Return what failed."""
+    try:
+        if not registry.names(home):
+            daemon_control.stop(home)
+    except AuthsyncError as error:
+        return [str(error)]
+    return []
 
 
 @contextmanager
@@ -171,6 +191,8 @@ def logout_all(home: Home, *, force: bool) -> Logouts:
     """Log out of every profile. One that fails does not keep the others signed in."""
     names = registry.names(home)
     results: Logouts = {}
+    if not names:
+        daemon_control.stop(home)
     for start in range(0, len(names), _LOCKS_AT_ONCE):
         results |= _logout_together(home, names[start : start + _LOCKS_AT_ONCE], force=force)
     for name in ledger.leftovers(home).keys() - results.keys():

@@ -27,7 +27,8 @@ from authsync.discovery.repositories import TeamServer
 from authsync.discovery.values import MissingError
 from authsync.errors import AuthsyncError, FileError, UsageError
 from authsync.flows import carry, connect, importing
-from authsync.flows.connect import Person, Request
+from authsync.flows.attempts import Person
+from authsync.flows.connect import Request
 from authsync.flows.importing import Imported
 from authsync.hosts import variables
 from authsync.remote.oauth.settings import OAuthSettings

@@ -73,11 +73,7 @@ def with_token(draft: Draft, token: Secret, verdict: Verdict | None = None) -> S
         prove_key_store(account, token)
         verdict = verdict or probe.run(account, fixed(account.headers(token), account.query(token)))
         if verdict.error:
-            advice = (
-                "Check the token."
-                if token.reveal() or account.secrets
-                else "It needs a credential after all."
-            )
+            advice = _advice_on_rejection(account, token)
             verdict.error.fix = verdict.error.fix or f"{advice} Nothing was changed."
             raise verdict.error
         who = jwt.who(jwt.claims_of(token.reveal())) or verdict.who
@@ -86,6 +82,15 @@ def with_token(draft: Draft, token: Secret, verdict: Verdict | None = None) -> S
         expires_at = None if command else jwt.expiry(token.reveal(), now, is_new=False)
         credentials = Credentials(account.url, token, now, expires_at, who=who)
         return _commit(draft, vault, credentials, None, Secrets(), {})
+
+
+def _advice_on_rejection(account: Account, token: Secret) -> str:
+    profile = account.profile
+    if not token.reveal():
+        return "Check the token." if account.secrets else "It needs a credential after all."
+    if profile.token_header or profile.token_query or stored.find(account.home, account.name):
+        return "Check the token."
+    return "Check the token. If it is no Bearer token, name its header with `--token-header`."
 
 
 def prove_key_store(account: Account, key: Secret | None, *, may_prompt: bool = False) -> None:

@@ -10,10 +10,10 @@ from tests.machine import AUTHSYNC
 
 
 class Terminal:
-    """The command runs within the `with` block, and must have succeeded at its end."""
+    """The command runs within the `with` block, and must have ended with `code` at its end."""
 
-    def __init__(self, machine, *arguments, cwd):
-        self.screen = ""
+    def __init__(self, machine, *arguments, cwd, code=0):
+        self.screen, self._code = "", code
         self._ours, theirs = pty.openpty()
         self._process = subprocess.Popen(
             [AUTHSYNC, *arguments],
@@ -31,7 +31,7 @@ class Terminal:
         try:
             while not failure and self._read():
                 pass
-            assert failure or self._process.wait(60) == 0, self.screen
+            assert failure or self._process.wait(60) == self._code, self.screen
         finally:
             self._process.kill()
             self._process.wait()

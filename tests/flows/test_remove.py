@@ -130,3 +130,11 @@ def test_uninstall_names_each_file_once(machine, server):
     assert [sum(str(path) in line for line in lines) for path in written] == [1, 1]
     assert "✓ Logged out of one, three, two, and revoked their grants." in lines
     assert len(lines) == 4
+
+
+def test_an_entry_that_is_not_ours_is_named_and_left(machine):
+    write(machine, mine=MINE)
+    said = machine.run("remove", "mine", "--yes", code=2).stderr
+    assert str(config_path(machine, "cursor")) in said
+    assert read(machine) == {"mine": MINE}
+    assert "entry of that name" not in machine.run("remove", "other", "--yes", code=2).stderr
