@@ -14,7 +14,7 @@ from authsync.accounts.registry import Change
 from authsync.capabilities import changes, fetching, gate
 from authsync.capabilities.dispatchers import project
 from authsync.configs import ledger, sync
-from authsync.configs.outcome import Claim, Options, Outcome
+from authsync.configs.outcome import Claim, Finding, Options, Outcome
 from authsync.errors import AuthsyncError, UsageError
 from authsync.flows import attempts, logout, report, tokens, upkeep
 from authsync.hosts import definitions
@@ -77,9 +77,13 @@ def rename(home: Home, old: str, new: str) -> Outcome:
             return Outcome(general=[each for each in trial.findings if each.status == "fail"])
         _move_files(account, new)
     outcome = sync.run(home, [new])
-    if secrets.twin_of(home, old):
-        logout.logout(home, old)
-    registry.remove(home, old)
+    failures = logout.logout(home, old).failures if secrets.twin_of(home, old) else []
+    for failure in failures:
+        message = f"{old} is now {new}, but its old name is not cleared. {failure}"
+        again = f"Run `authsync rename {old} {new}` again."
+        outcome.general.append(Finding("write", new, None, None, message, again))
+    if not failures:
+        registry.remove(home, old)
     status_file.publish(home, [old, new])
     return outcome
 

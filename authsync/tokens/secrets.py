@@ -119,9 +119,9 @@ def rename(old: Account, new: Account) -> None:
             with locks.hold(old.home, "keyring"):  # or a sweep could miss it under both names
                 writer.save(new, replace(credentials, vault=ref))
         os.rename(old.home.profile(old.name), new.home.profile(new.name))
-        sign_out.forget(old)
         with suppress(StoreError):
             theirs.drop_all_but(None, credentials.vault if credentials else None)
+            sign_out.forget(old)  # last, for nothing else says where the old secrets are
 
 
 def twin_of(home: Home, name: str) -> str | None:

@@ -49,3 +49,10 @@ def test_a_killed_rename_leaves_a_copy_whose_removal_ends_no_grant(bench, before
     trial = bench.trial("rename", step=moved - before_the_move)
     assert trial.run.was_killed
     assert not trial.cost_a_sign_in
+
+
+def test_a_rename_killed_as_it_forgets_the_old_name_leaves_no_keyring_item(bench):
+    steps = bench.trial("rename", "keyring").run.steps
+    trial = bench.trial("rename", "keyring", step=steps.index("unlink before.json") + 1)
+    assert trial.run.was_killed
+    assert not trial.cost_a_sign_in

@@ -1,6 +1,7 @@
 """Daily use: kinds of credential, and listing, renaming, disabling and renewing profiles."""
 
 from unittest.mock import ANY
+from urllib.parse import unquote
 
 import pytest
 
@@ -82,6 +83,18 @@ def test_rename_needs_no_sign_in_and_frees_the_old_name(machine, server, keyring
         assert machine.run("logout", "--all", "--json").json["ok"]
     assert {path: path.read_bytes() for path in originals} == originals
     assert not keyring.items()
+
+
+def test_rename_says_so_if_the_keyring_keeps_the_old_item(machine, server, keyring):
+    sign_in(machine, server)
+    [old_item] = keyring.items()
+    keyring.fail("locked", at=f"delete {unquote(old_item.name)}")
+    assert "keyring still holds" in machine.run("rename", "acme", "work", code=1).output
+    keyring.recover()
+    machine.run("rename", "acme", "work")
+    assert not old_item.exists()
+    machine.run("refresh", "work")
+    assert len(server.requests_to("/device_authorization")) == 1
 
 
 def test_a_disabled_profile_leaves_the_editors_and_stays_signed_in(machine, server, clock, adopted):
