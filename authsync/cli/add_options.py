@@ -25,6 +25,7 @@ _USAGE = """\
        %(prog)s NAME URL [options]"""
 _EXAMPLES = """\
 examples:
+  authsync add notes https://server.example/mcp
   authsync add github --secret GITHUB_TOKEN -- npx -y some-github-server
   authsync add db --secret PW -- db-server 'postgres://me:{secret:PW}@db/shop'
   authsync add github --secret GITHUB_TOKEN      give it a new token"""

@@ -21,7 +21,7 @@ from authsync.base.text import plain
 from authsync.cli import add_options, authorize_options, offers, output, prompts, summary
 from authsync.configs.outcome import Options
 from authsync.discovery.reading import KEY
-from authsync.errors import AuthsyncError, UsageError
+from authsync.errors import AuthsyncError, SignInNeededError, UsageError
 from authsync.flows import attempts, carry, connect, import_plan, importing, report
 from authsync.flows.import_plan import Plan, Planned
 from authsync.state import health, status
@@ -47,7 +47,11 @@ def run_authorize(args: argparse.Namespace, home: Home) -> int:
         unreadable = [e.name for e in reports if not (e.account or e.health.reason)]
         return _authorize_each([*signed_out, *unreadable], args, home)
     plan = import_plan.make(home, can_ask=output.is_interactive())
-    names, servers = _choose(signed_out, [e for e in plan.servers if not e.problem])
+    servers = [each for each in plan.servers if not each.problem]
+    if not (signed_out or servers):
+        said = "No server was named" + (", and no profile needs a sign-in." if reports else ".")
+        raise UsageError(said, "Run `authsync authorize https://server.example/mcp`.")
+    names, servers = _choose(signed_out, servers)
     is_for_one = args.token_stdin or args.token_command or args.secret_header or args.scope
     if servers and (args.dry_run or args.detach or is_for_one):
         raise UsageError(
@@ -82,10 +86,6 @@ def run_add(args: argparse.Namespace, home: Home) -> int:
 
 def _choose(names: list[str], servers: list[Planned]) -> tuple[list[str], list[Planned]]:
     """Ask which profiles to sign in again, or which of the editors' servers to take over."""
-    if not (names or servers):
-        raise UsageError(
-            "No server was named.", "Run `authsync authorize https://server.example/mcp`."
-        )
     choices: list[tuple[str, list[str], list[Planned]]] = [(name, [name], []) for name in names]
     choices += [(each.name, [], [each]) for each in servers]
     for number, (name, _, found) in enumerate(choices, 1):
@@ -123,17 +123,18 @@ def _authorize_each(names: list[str], args: argparse.Namespace, home: Home) -> i
         try:
             codes.append(_authorize(name, args, home))
         except AuthsyncError as error:  # one must not keep the others signed out
-            codes.append((failed.setdefault(name, error)).exit_code)
+            failed[name], lacks_key = error, isinstance(error, prompts.CannotAskError)
+            codes.append(SignInNeededError.exit_code if lacks_key else error.exit_code)
             if not args.is_brief:
                 output.fail(error, as_json=args.json)
     if args.is_brief and not args.dry_run:
         ready = codes[1:].count(0)
-        output.say(
-            f"\n{ready} of {len(names)} servers are ready. Restart the editors that are open."
-        )
+        step = " Restart the editors that are open." if ready else ""
+        output.say(f"\n{ready} of {len(names)} servers are ready.{step}")
     if args.is_brief:
         for name, failure in failed.items():
-            output.fail(AuthsyncError(f"{name}: {failure.message}", failure.fix), as_json=False)
+            said = f"{name}: {failure.message.replace(f'{name} takes ', 'It takes ')}"
+            output.fail(AuthsyncError(said, failure.fix), as_json=False)
     return max(codes)
 
 
@@ -155,6 +156,8 @@ def _connect(
     home, name = draft.account.home, draft.account.name
     if name in registry.names(home) and name not in stored.names(home):
         draft = carry.from_elsewhere(draft, args.host)
+    if _lacks_described_key(draft.account, args) and output.is_interactive():
+        args = argparse.Namespace(**vars(args) | {"token_stdin": True})
     draft = draft.changed(lambda it: authorize_options.apply(it, args))
     draft = draft.with_secrets(accounts.split_secrets(draft.account.profile)[1])
     draft = draft.changed(lambda it: accounts.split_secrets(it)[0])
@@ -189,7 +192,7 @@ def _connect(
             *map(str.lower, args.secret_header),
             *args.asks_for,
         ),
-        offers_key=not (by_name or _wants_oauth(args)),
+        offers_key=account.profile.no_auth if by_name else not _wants_oauth(args),
         in_background=args.background or args.unattended,
         is_unattended=args.unattended,
     )
@@ -222,6 +225,12 @@ def _draft(target: str | None, args: argparse.Namespace, home: Home) -> Draft:
 
 def _wants_oauth(args: argparse.Namespace) -> bool:
     return bool(args.flow or args.client_id or args.scope or args.scope_preset)
+
+
+def _lacks_described_key(account: Account, args: argparse.Namespace) -> bool:
+    """Whether the options say how a key is sent, and nothing says where it comes from."""
+    others = (args.token_command, account.profile.token_command, args.no_auth, args.detach)
+    return bool(args.token_header or args.token_query) and not any(others)
 
 
 def _lacks_client_secret(account: Account, args: argparse.Namespace) -> bool:

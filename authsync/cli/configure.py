@@ -164,7 +164,10 @@ def run_rename(args: argparse.Namespace, home: Home) -> int:
     outcome = rename(home, args.old, args.new)
     name = args.new if args.new in registry.names(home) else args.old
     said = f"{args.old} is now {args.new}. Restart the editors that are open."
-    return views.conclude(outcome, name, said, as_json=args.json)
+    code = views.conclude(outcome, name, said, as_json=args.json)
+    if code and not args.json:
+        output.say(f"{args.old} is now {name}." if name == args.new else "Nothing was renamed.")
+    return code
 
 
 def configure_disable(parser: argparse.ArgumentParser) -> None:

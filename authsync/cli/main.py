@@ -7,6 +7,7 @@ import os
 import sys
 
 from authsync.base import trace
+from authsync.base.secret import remember_secret
 from authsync.base.text import plain
 from authsync.cli import output
 from authsync.cli.parser import OTHER_NAMES, build_parser
@@ -23,6 +24,8 @@ def run(arguments: list[str]) -> int:
     try:
         return _dispatch(arguments, after_dashes)
     except KeyboardInterrupt:
+        if output.is_interactive():
+            output.note("")  # the cursor is behind a question, or the ^C
         return _fail(arguments, AuthsyncError("Interrupted."))
     except BrokenPipeError:
         # The reader has gone, as with `| head`; keep Python from complaining as it exits.
@@ -84,5 +87,10 @@ def _crash(error: Exception) -> AuthsyncError:
 
 
 def _fail(arguments: list[str], error: AuthsyncError) -> int:
+    if isinstance(error, UsageError):  # it may quote a key that was typed in the wrong place
+        from authsync.discovery import plaintext
+
+        for each in plaintext.secrets_in({"args": arguments}):
+            remember_secret(each)
     output.fail(error, as_json="--json" in arguments)
     return error.exit_code

@@ -144,7 +144,9 @@ def agrees(consequence: str) -> bool:
     if not is_interactive():
         raise UsageError(f"Nothing was changed. {consequence}", "Add `--yes` to go ahead.")
     note(consequence)
-    return confirm("Go ahead?")
+    if not (is_agreed := confirm("Go ahead?")):
+        note("Nothing was changed.")
+    return is_agreed
 
 
 def _safe(line: str) -> str:

@@ -74,6 +74,7 @@ COMMON_OPTIONS = {
     ),
 }
 _GUESSES = {"rm": "remove", "delete": "remove", "ls": "list", "help": "COMMAND --help"}
+_KEY_OPTIONS = ("--token", "--key", "--api-key")  # that people try, and we never take
 OTHER_NAMES = {"login": "authorize", "doctor": "diagnose", "tools": "capabilities"}
 # What hooks and the helper start in the background. It is not listed in --help.
 _INTERNAL = {"upkeep": ("daemon", "look after profiles in the background")}
@@ -166,7 +167,9 @@ class Parser(argparse.ArgumentParser):
         if extra:
             option = next((e.partition("=")[0] for e in extra if e.startswith("--")), "")
             guess = did_you_mean(option, self.all_options())
-            if args.command == "add" and not guess:
+            if option in _KEY_OPTIONS and "--token-stdin" in self.all_options():
+                guess = "Pipe a key in with `--token-stdin`, which keeps it out of your history."
+            elif args.command == "add" and not guess:
                 guess = "A server's command goes after `--`."
             see = f"{guess} See `authsync {args.command or ''} --help`.".replace("  ", " ")
             raise UsageError(f"Unrecognized arguments: {' '.join(extra)}.", see.strip())

@@ -26,7 +26,7 @@ def show_import(plan: Plan) -> None:
         rows += [["carries", ", ".join(found)] for found in [_carried(each)] if found]
         if each.draft:
             rows += [["tools", line] for line in views.host_policies(each.draft.account.profile)]
-            rows.append(["editors", _reach(each, each.draft.account.profile)])
+            rows.append(["editors", _reach(plan, each, each.draft.account.profile)])
         output.table(rows, indent=2)
         output.say()
     for account, action in _upkeep(plan):
@@ -101,15 +101,18 @@ def _settings(found: Identity) -> Iterator[str]:
     yield from (text for text, is_there in said.items() if is_there)
 
 
-def _reach(planned: Planned, profile: Profile) -> str:
+def _reach(plan: Plan, planned: Planned, profile: Profile) -> str:
     own = ", ".join(each.name for each in planned.hosts)
     if planned.added_to:
-        return f"{own}; added to {', '.join(each.name for each in planned.added_to)}"
+        waits = dict.fromkeys(plan.inventory.unreadable_hosts, " (once its config can be read)")
+        added = (each.name + waits.get(each.id, "") for each in planned.added_to)
+        return f"{own}; added to {', '.join(added)}"
     return f"{own}, and no other" + ("" if profile.is_everywhere else "; only in that folder")
 
 
 def _plaintext(plan: Plan) -> str:
-    said = f"Plaintext secrets in the editors' configs: {plan.plaintext_before} now"
+    where = "configs that could be read" if plan.inventory.unreadable else "editors' configs"
+    said = f"Plaintext secrets in the {where}: {plan.plaintext_before} now"
     said += f", {plan.plaintext_after} afterwards."
     if plan.plaintext_after < plan.plaintext_before:
         said += (

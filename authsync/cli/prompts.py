@@ -24,10 +24,15 @@ from authsync.remote.oauth.wire import usable_token
 from authsync.system import folders, programs, terminals
 
 
+class CannotAskError(UsageError):
+    """A key or secret is missing, and there is no terminal to ask in."""
+
+
 def ask_hidden(question: str) -> str:
     try:
         return getpass.getpass(question)
     except EOFError:
+        output.note("")
         return ""
 
 
@@ -79,6 +84,11 @@ class Terminal:
     def confirm(self, question: str) -> bool:
         return output.confirm(question)
 
+    def offer_key(self, account: Account) -> Secret | None:
+        # Not a question of yes or no, where a pasted key would show.
+        text = ask_hidden(f"Paste the key for {account.name}, or press Enter if you have none: ")
+        return _secret(KEY, text, is_header=True) if text.strip() else None
+
     def ask_secrets(self, account: Account, names: list[str]) -> dict[str, Secret]:
         """Ask for each secret, or read them from stdin, one on each line."""
         labels = [f"the secret {name}" if name else "the key" for name in names]
@@ -88,7 +98,7 @@ class Terminal:
             texts = read_stdin().strip().split("\n", len(names) - 1)
         else:
             takes = f"{account.name} takes {' and '.join(labels)}."
-            raise UsageError(takes, _how_to_give(account, names))
+            raise CannotAskError(takes, _how_to_give(account, names))
         if len(texts) < len(names):
             raise UsageError(
                 "A secret is missing on stdin.", f"Give a line each: {', '.join(labels)}."
@@ -166,14 +176,17 @@ def _show_qr(link: str) -> None:
 def _secret(name: str, text: str, *, is_header: bool) -> Secret:
     text = text.strip()
     if name == KEY:
-        found, form = usable_token(re.sub(r"(?i)^bearer\s+", "", text)), "one word"
+        found, form = (
+            usable_token(re.sub(r"(?i)^(authorization:\s*)?bearer\s+", "", text)),
+            "one word",
+        )
     else:
         fits = text.isprintable() and text.isascii() if is_header else "\0" not in text
         found, form = Secret(text) if fits else None, "one line"
     if not (found and text):
-        what = f"secret {name}" if name else "token"
+        what = f"secret {name}" if name else "key"
         problem = f"is not {form} of ASCII" if text else "is empty"
-        raise UsageError(f"The {what} on stdin {problem}.", f"Give the {what} and nothing else.")
+        raise UsageError(f"The {what} {problem}.", f"Give the {what} and nothing else.")
     return found
 
 

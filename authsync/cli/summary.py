@@ -22,6 +22,10 @@ from authsync.tokens.probe import Verdict
 from authsync.tokens.sign_in import SignedIn
 
 _UNCONFIRMED = "Where it keeps its servers has not been confirmed."
+_GUESS = (
+    "probably need a key, as it publishes no sign-in. With a key, each editor gets the bridge."
+    " If it has a sign-in at the usual addresses, they get this"
+)
 _FLOWS = {
     "device": "be signed in to by device code",
     "browser": "be signed in to in the browser",
@@ -65,7 +69,8 @@ def show(
     if account.profile.is_local:
         said = f"{account.name} is ready: {account.target}"
     elif account.profile.no_auth:
-        said = f"Added {account.name}. It needs no sign-in."
+        needs = "Its secrets are all that it needs" if account.secrets else "It needs no sign-in"
+        said = f"Added {account.name}. {needs}."
     output.verdict("ok", said)
     entries = configs.placed(account.name)
     _show_places(entries)
@@ -103,7 +108,8 @@ def show_preview(preview: Preview, *, as_json: bool) -> None:
         about |= views.target_json(account.profile)
         output.say_json(about | {"flow": preview.flow} | views.outcome_json(configs), one_line=True)
         return
-    output.say(f"{account.name} at {account.target} would {_FLOWS[preview.flow]}.")
+    would = _GUESS if preview.is_guess else _FLOWS[preview.flow]
+    output.say(f"{account.name} at {account.target} would {would}.")
     _show_places(configs.placed(account.name))
     views.show_findings(configs.findings)
     output.say("Nothing was changed.")

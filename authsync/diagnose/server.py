@@ -13,6 +13,7 @@ from authsync.base.text import count, plain
 from authsync.diagnose.check import Check, Report
 from authsync.errors import AuthsyncError, RemoteError
 from authsync.remote import addresses
+from authsync.remote.challenge import FORBIDDEN
 from authsync.remote.http import Http
 from authsync.remote.mcp import stateless
 from authsync.remote.mcp.client import McpClient
@@ -42,6 +43,8 @@ def _checks(account: Account) -> Iterator[Check]:
     challenge = approval.fetch_challenge(account)
     if challenge is None:
         yield from _protocol(account)
+    elif FORBIDDEN in challenge:
+        yield Check("challenge", "warn", "It answers HTTP 403, and does not say what it wants.")
     elif "resource_metadata" in challenge:
         yield Check("challenge", "ok", "It asks for a token, and says where its metadata is.")
     else:

@@ -82,6 +82,7 @@ class ServerTable:
             self.home = next(((key,) for key in ("mcpServers", "mcp_servers") if key in data), ())
         found = dig(data, self.home)
         self.entries: Json = dict(as_table(found))
+        self.is_misshapen = not isinstance(found, (list if shape.is_array else dict) | None)
         self.twice: set[str] = set()
         self._elsewhere: dict[str, KeyPath] = {}
         self.outer: dict[str, Json] = {}  # the keys around an entry that has a table of its own

@@ -72,6 +72,7 @@ class Inventory:
     sightings: list[Sighting] = field(default_factory=list)
     names: dict[str, set[str]] = field(default_factory=dict)  # in each host's user configs
     unreadable: list[str] = field(default_factory=list)
+    unreadable_hosts: set[str] = field(default_factory=set)
     other_secrets: int = 0  # in entries that were not read, such as a plugin's local server
 
 
@@ -91,10 +92,13 @@ def take(
             content = files.read(file.path)
             data = document.parse(content.data if content else b"", file.syntax).data
         except FileError as error:
-            found.unreadable += [] if file.cached else [f"{file.path}: {error.message}"]
+            _note_unreadable(found, file, error.message)
             continue
         servers, rules = ServerTable(file, data), EditorRules(file, data)
         table = servers.entries
+        if servers.is_misshapen and not table:
+            kind = "a list of servers" if file.host.config.is_array else "servers by name"
+            _note_unreadable(found, file, f"`{file.host.config.servers}` does not hold {kind}")
         if file.cached and not (table and rules.is_plugin_loaded()):
             continue
         found.names.setdefault(file.host.id, set()).update(() if file.cached else table)
@@ -102,6 +106,12 @@ def take(
             if isinstance(entry, dict) and (file.path, name) not in ours:
                 _add(found, file, name, entry, servers.outer.get(name, {}), rules)
     return found
+
+
+def _note_unreadable(found: Inventory, file: ConfigFile, cause: str) -> None:
+    if not file.cached:
+        found.unreadable.append(f"{file.path}: {cause}")
+        found.unreadable_hosts.add(file.host.id)
 
 
 def user_files(host: Host, env: Mapping[str, str]) -> list[ConfigFile]:

@@ -79,9 +79,8 @@ def rename(home: Home, old: str, new: str) -> Outcome:
     outcome = sync.run(home, [new])
     failures = logout.logout(home, old).failures if secrets.twin_of(home, old) else []
     for failure in failures:
-        message = f"{old} is now {new}, but its old name is not cleared. {failure}"
         again = f"Run `authsync rename {old} {new}` again."
-        outcome.general.append(Finding("write", new, None, None, message, again))
+        outcome.general.append(Finding("write", new, None, None, failure, again))
     if not failures:
         registry.remove(home, old)
     status_file.publish(home, [old, new])

@@ -152,21 +152,25 @@ def _sign_in(request: Request, person: Person, prompter: Prompter) -> SignedIn:
     try:
         return with_approval(draft, prompter, given, may_prompt=person.can_answer)
     except NoOAuthError as error:
-        if not (person.can_answer and _will_give_a_key(request, person, error)):
+        if (key := _key_instead(request, person, error)) is None:
             raise
-    draft, key = _with_answers(replace(request, draft=draft, asks_for=(KEY,)), person)
-    return with_token(draft, key or Secret(""))
+    sign_in.prove_key_store(draft.account, key, may_prompt=True)
+    return with_token(draft, key)
 
 
-def _will_give_a_key(request: Request, person: Person, error: NoOAuthError) -> bool:
-    """Whether to ask for a key where there is no OAuth. A new URL may be a typo, so ask first."""
+def _key_instead(request: Request, person: Person, error: NoOAuthError) -> Secret | None:
+    """Ask for a key where there is no OAuth. A new URL may be a typo, so one may decline."""
     account = request.draft.account
-    if earlier := stored.find(account.home, account.name):
-        return health.takes_a_key(earlier.facts)
+    earlier = stored.find(account.home, account.name)
+    if not person.can_answer or (earlier and earlier.grant):
+        return None
+    if earlier and health.takes_a_key(earlier.facts):
+        return person.ask_secrets(account, [KEY])[KEY]
     if not request.offers_key:
-        return False
+        return None
     person.note(f"{error.message} {account.preset.sign_in_help or ''}".rstrip())
-    return person.confirm("Do you have a key for it?")
+    error.message = "No key was given."
+    return person.offer_key(account)
 
 
 def _with_answers(request: Request, person: Person) -> tuple[Draft, Secret | None]:
@@ -279,15 +283,20 @@ def with_approval(
     try:
         signed_in = sign_in.with_approval(draft, prompter, given, may_prompt=may_prompt)
     except NoOAuthError as error:
-        profile = draft.account.profile
-        has_key = bool(stored.find(draft.account.home, draft.account.name)) and not profile.no_auth
-        if error.is_open and not has_key:
+        if error.is_open and not _is_known_to_need_a_credential(draft.account):
             with suppress(RejectedError, ScopeError):
                 return with_token(draft, Secret(""))
         error.fix = draft.account.preset.sign_in_help or error.fix
         raise
     rotation.pass_on(replacing, signed_in)
     return _forget_other_account(signed_in)
+
+
+def _is_known_to_need_a_credential(account: Account) -> bool:
+    """Whether it has one, or a call was refused without one. A listing would not show that."""
+    earlier, profile = stored.find(account.home, account.name), account.profile
+    was_refused = earlier and earlier.was_rejected and not profile.secret_names
+    return bool(was_refused or (earlier and not profile.no_auth))
 
 
 def _forget_other_account(signed_in: SignedIn) -> SignedIn:
@@ -328,11 +337,13 @@ class Preview:
     account: Account
     flow: str
     configs: Outcome
+    is_guess: bool  # the server publishes no sign-in, and only trying would show if it has one
 
 
 def preview(account: Account, *, has_key: bool, no_auth: bool) -> Preview:
     has_key = has_key or bool(account.profile.token_command)
-    flow = "none" if no_auth or account.profile.is_local else "token" if has_key else _flow(account)
+    given = "none" if no_auth or account.profile.is_local else "token" if has_key else None
+    flow, is_guess = (given, False) if given else _flow(account)
     account = replace(account, profile=replace(account.profile, no_auth=flow == "none"))
     grant = None if flow in ("none", "token") else Grant(OAuthClient(""), "", "")
     stand_in = Credentials(account.url, Secret("a-token"), 0, grant=grant)
@@ -346,22 +357,24 @@ def preview(account: Account, *, has_key: bool, no_auth: bool) -> Preview:
         [],
     )
     plans = planner.plan_files(job, ledger.load(account.home))
-    return Preview(account, flow, Outcome([each for _, each in plans]))
+    return Preview(account, flow, Outcome([each for _, each in plans]), is_guess)
 
 
-def _flow(account: Account) -> str:
+def _flow(account: Account) -> tuple[str, bool]:
+    """Return the flow that a sign-in would try, and whether its endpoints are only a guess."""
     settings = account.oauth
     if settings.flow in MACHINE_FLOWS:
-        return str(settings.flow)
+        return str(settings.flow), False
     with Http(account.oauth_network) as http:
         asked = approval.fetch_challenge(account) if settings.discovery else None
         try:
             server = discovery.discover(http, account.endpoint, settings, asked)
         except NoOAuthError as error:
-            if error.is_open:
-                return "none"
+            if error.is_open and not _is_known_to_need_a_credential(account):
+                return "none", False
             raise
+        is_guess = not (server.metadata or settings.token_endpoint)
         if settings.flow != "browser" and device.find_endpoint(http, server):
-            return "device"
+            return "device", is_guess
     browser.require_support(server, settings)
-    return "browser"
+    return "browser", is_guess

@@ -17,7 +17,7 @@ from authsync.configs import delivery, ledger
 from authsync.discovery.files import folder_key, folder_of
 from authsync.discovery.inventory import Inventory, Sighting
 from authsync.discovery.reading import KEY, Identity
-from authsync.errors import AuthsyncError, UsageError
+from authsync.errors import AuthsyncError, FileError, UsageError
 from authsync.flows import carry, keys
 from authsync.flows.keys import NewKey
 from authsync.hosts.definitions import Host
@@ -116,7 +116,7 @@ def make(
             each.problem = error
     chosen = [e for e in servers if not hosts or any(host.id in hosts for host in e.hosts)]
     profiles = [each for each in registry.names(home) if not names or each in names]
-    plan = Plan(_chosen(home, chosen, names), found, keys.find_new(home, profiles))
+    plan = Plan(_chosen(home, chosen, names, found), found, keys.find_new(home, profiles))
     planned = {*(each.name for each in plan.servers), *(e.account.name for e in plan.new_keys)}
     unfinished = (e for e in ledger.load(home).unfinished() if e in profiles and e not in planned)
     return replace(plan, unfinished=[drafts.draft(home, each, None, None) for each in unfinished])
@@ -329,12 +329,17 @@ def _joining(draft: Draft, planned: Planned) -> Draft:
     return draft.changed(join)
 
 
-def _chosen(home: Home, servers: list[Planned], names: Collection[str]) -> list[Planned]:
+def _chosen(
+    home: Home, servers: list[Planned], names: Collection[str], found: Inventory
+) -> list[Planned]:
     def names_of(planned: Planned) -> set[str]:
         return {planned.name, *(each.name for each in planned.sightings)}
 
     known = {name for each in servers for name in names_of(each)}
     for name in set(names).difference(known, registry.names(home)):
+        if found.unreadable:
+            cause = f"No config that could be read has a server named {plain(name)}."
+            raise FileError(cause, f"Correct {found.unreadable[0].rstrip('.')}.")
         fix = did_you_mean(name, known) or "`authsync import --dry-run` lists them."
         raise UsageError(f"No editor has a server named {plain(name)}.", fix)
     return [each for each in servers if not names or names_of(each).intersection(names)]

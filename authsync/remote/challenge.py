@@ -6,6 +6,7 @@ import re
 
 HEADER_NAME = r"[!#$%&'*+.^_`|~0-9A-Za-z-]+"
 NEEDS_DPOP = "only dpop"  # a key that no server can send
+FORBIDDEN = "only 403"  # likewise: it refused us, and gave no challenge
 _ERRORS = ("use_dpop_nonce", "invalid_dpop_proof", "invalid_token", "insufficient_scope")
 _PART = re.compile(r'([^\s,="]++)(?:\s*+=\s*+(?:"((?:[^"\\]|\\.)*+)"?|([^\s,]*+)))?')
 

@@ -99,7 +99,8 @@ def judge_token(name: str, facts: Facts, now: float) -> Health:
     stale = _hosts_with_header(facts) if expired or trouble == "stale" else []
     if facts.get("problem"):
         is_fatal = stale or "obtained_at" not in facts or (expired and is_failed_renewal(trouble))
-        fix = sign_in if trouble == "scope" else repair
+        cannot_repair = trouble == "rejected" and not facts.get("refreshable")
+        fix = sign_in if trouble == "scope" or cannot_repair else repair
         return Health(State.FAILING, "fail" if is_fatal else "warn", facts["problem"], fix)
     if expired:
         since = span(now - (facts["expires_at"] or now))

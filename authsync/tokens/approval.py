@@ -155,6 +155,7 @@ def fetch_challenge(account: Account) -> dict[str, str] | None:
     except UnreachableError as error:
         if error.status != 403:
             raise
+        return {challenge.FORBIDDEN: "true"}
     return None
 
 

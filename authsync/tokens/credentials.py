@@ -176,6 +176,10 @@ class Credentials(Stored):
         return self.trouble is not None and self.trouble.kind == "ended"
 
     @property
+    def was_rejected(self) -> bool:
+        return self.trouble is not None and self.trouble.kind == "rejected"
+
+    @property
     def is_logged_out(self) -> bool:
         return self.trouble is not None and self.trouble.kind == "logged-out"
 

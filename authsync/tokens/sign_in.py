@@ -18,7 +18,14 @@ from authsync.base import jwt, threads, urls
 from authsync.base.secret import Secret
 from authsync.base.tables import Json
 from authsync.base.text import plain
-from authsync.errors import AuthsyncError, RemoteError, StoreAbsentError, StoreError, UsageError
+from authsync.errors import (
+    AuthsyncError,
+    RemoteError,
+    StoreAbsentError,
+    StoreError,
+    UnreachableError,
+    UsageError,
+)
 from authsync.remote.oauth.grant import MACHINE_FLOWS, MachineFlow
 from authsync.remote.oauth.registration import NoClientError
 from authsync.remote.signing import Signer, fixed
@@ -72,16 +79,29 @@ def with_token(draft: Draft, token: Secret, verdict: Verdict | None = None) -> S
     with Vault(account) as vault:
         prove_key_store(account, token)
         verdict = verdict or probe.run(account, fixed(account.headers(token), account.query(token)))
-        if verdict.error:
+        if error := verdict.error:
             advice = _advice_on_rejection(account, token)
-            verdict.error.fix = verdict.error.fix or f"{advice} Nothing was changed."
-            raise verdict.error
+            if isinstance(error, UnreachableError) and error.status == 403:
+                error.fix = f"{advice} A firewall can cause this too. Nothing was changed."
+            error.fix = error.fix or f"{advice} Nothing was changed."
+            raise error
         who = jwt.who(jwt.claims_of(token.reveal())) or verdict.who
         if draft.keeps_account:
             _refuse_other_account(account, who)
         expires_at = None if command else jwt.expiry(token.reveal(), now, is_new=False)
         credentials = Credentials(account.url, token, now, expires_at, who=who)
+        if not (verdict.called or command or account.secrets):
+            credentials = _still_in_doubt(account, credentials)
         return _commit(draft, vault, credentials, None, Secrets(), {})
+
+
+def _still_in_doubt(account: Account, new: Credentials) -> Credentials:
+    """Keep the warning about a rejected key that is given again: no tool has run to end it."""
+    earlier = stored.find(account.home, account.name)
+    if not (earlier and earlier.was_rejected and earlier.store != "command"):
+        return new
+    is_same = earlier.token_id == new.token_id and urls.same(earlier.url, new.url)
+    return replace(new, trouble=earlier.trouble) if is_same else new
 
 
 def _advice_on_rejection(account: Account, token: Secret) -> str:

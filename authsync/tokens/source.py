@@ -312,8 +312,8 @@ class TokenSource:
                     f"The server refuses {subject} (HTTP 401), whichever token it is given."
                     f" If other calls fail too, run `authsync diagnose --fix {account.name}`."
                 )
-            writer.note_failure(account, token.id, RejectedError(writer.REJECTED))
-        return stored.sign_in_needed(account, token.credentials, writer.REJECTED)
+            writer.note_failure(account, token.id, RejectedError(writer.rejection(account)))
+        return stored.sign_in_needed(account, token.credentials, writer.rejection(account))
 
     def _probe(
         self,

@@ -21,7 +21,7 @@ from authsync.tokens.credentials import Credentials, Refusal, Trouble, TroubleKi
 if TYPE_CHECKING:
     from authsync.tokens.probe import Verdict
 
-REJECTED = "the server rejects the token"
+_REJECTED = "the server rejects the token"
 
 
 class UnsavedError(FileError):
@@ -62,15 +62,19 @@ def update(account: Account, change: Callable[[Credentials], Credentials]) -> No
             save(account, change(stored.load(account)))
 
 
-def note_failure(
-    account: Account, token_id: str, error: AuthsyncError, reason: str = REJECTED
-) -> None:
+def rejection(account: Account) -> str:
+    """Return why a profile whose requests are rejected needs a sign-in."""
+    sends_nothing = account.profile.no_auth and not account.profile.secret_names
+    return "the server wants a credential" if sends_nothing else _REJECTED
+
+
+def note_failure(account: Account, token_id: str, error: AuthsyncError, reason: str = "") -> None:
     """Note how the server failed, unless the token has been replaced or worse is known."""
     kind: TroubleKind = "unreachable"
     message = error.message
     scopes: tuple[str, ...] = ()
     if isinstance(error, RejectedError):
-        kind, message = "rejected", reason
+        kind, message = "rejected", reason or rejection(account)
     elif isinstance(error, ScopeError):
         kind, scopes = "scope", error.scopes
         error.fix = f"Run `authsync authorize {account.name}` to add it."
@@ -112,7 +116,7 @@ def note_verdict(account: Account, used: Credentials, verdict: Verdict) -> None:
     elif not (verdict.is_rejection and used.refreshable):
         note_failure(account, used.token_id, verdict.error)
     elif used.trouble is None:  # a renewal is due, and ends this
-        due = Trouble("stale", REJECTED, time.time(), used.token_id)
+        due = Trouble("stale", _REJECTED, time.time(), used.token_id)
         update(account, lambda now: replace(now, trouble=due) if now == used else now)
 
 

@@ -55,6 +55,14 @@ def test_the_guide_works_as_written(machines, server):
     assert all(server.accepts(token(each)) for each in machines)
 
 
+def test_the_guides_link_is_refused_where_there_are_profiles_already(machines, server):
+    machine = machines[1]
+    sign_in(machine, server)
+    [link] = set(re.findall(r"(?m)^ln .*", (ROOT / "docs/dotfiles.md").read_text()))
+    assert subprocess.run(["sh", "-c", link], env=machine.env, check=False).returncode
+    assert [each.name for each in (machine.home / PROFILES).iterdir()] == ["acme.toml"]
+
+
 def test_a_machine_with_no_keyring_does_not_switch_off_the_next_ones(machines, server):
     first, second = machines
     sign_in(first, server)
@@ -113,7 +121,7 @@ def test_one_authorize_asks_for_each_key_and_secret(with_keys, server):
 
 @pytest.mark.slow
 def test_with_no_terminal_it_names_a_command_for_each_key(with_keys, server):
-    said = with_keys.run("authorize", code=2).stderr
+    said = with_keys.run("authorize", code=3).stderr
     assert server.accepts(token(with_keys, "signed"))
     basic, gateway = re.findall(r"`(authsync authorize \w+ --token-stdin)`", said)
     with_keys.run(*basic.split()[1:], stdin=server.issue_token())
@@ -129,7 +137,7 @@ def test_a_local_server_gets_this_machines_paths_and_secret(machines):
     data = first.home / "data"
     local.add(first, "--cwd", data, "--env", f"DATA={data}", arguments=(f"--in={data}", "~/as-is"))
     share(first, second)
-    [command] = re.findall(r"`authsync (.*?)`", second.run("authorize", code=2).stderr)
+    [command] = re.findall(r"`authsync (.*?)`", second.run("authorize", code=3).stderr)
     second.run(*command.split(), env={"API_TOKEN": "the-second-secret"})
 
     seen = local.about(local.opened(second, servers(second, "claude-code")["acme"]))
@@ -163,7 +171,7 @@ def test_an_editors_own_limits_travel_and_no_absent_editor_is_made_up(machines, 
     (second.home / ".claude.json").unlink()
     second.write(".codex/config.toml", "")
 
-    missing = second.run("authorize", code=2)
+    missing = second.run("authorize", code=3)
     assert "1 of 2 servers are ready" in missing.stdout
     assert missing.stderr.splitlines()[-1].startswith("authsync: tool: ")
     added = second.run("add", "tool", "--secret", "API_TOKEN", stdin=local.TOKEN)

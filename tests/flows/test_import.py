@@ -201,6 +201,17 @@ def test_names_in_another_script_do_not_clash(machine):
     assert set(run_import(machine, "--dry-run")) == {"dates", "notes", "server"}
 
 
+@pytest.mark.parametrize("text", ['{"mcpServers": [{"name": "x"}]}', '{"mcpServers": {"x": '])
+def test_the_plan_promises_nothing_of_a_config_that_cannot_be_read(machine, server, text):
+    machine.write(".cursor/mcp.json", text)
+    machine.write(".claude.json", {"mcpServers": {"acme": {"type": "http", "url": server.url}}})
+    plan = machine.run("import", "--dry-run", code=1)
+    assert "mcp.json" in plan.stderr
+    assert "Cursor (once its config can be read)" in plan.stdout
+    assert "in the configs that could be read" in plan.stdout
+    assert "mcp.json" in machine.run("import", "x", "--dry-run", code=1).stderr
+
+
 def test_an_unreadable_config_is_not_said_to_have_no_server(machine):
     machine.write(CONFIGS["cursor"][0], '{"mcpServers": {"acme": ')
     said = machine.run("import", "--dry-run", code=1)

@@ -85,6 +85,18 @@ def test_rename_needs_no_sign_in_and_frees_the_old_name(machine, server, keyring
     assert not keyring.items()
 
 
+@pytest.mark.parametrize(
+    ("broken", "said"), [("gemini", "Nothing was renamed."), ("cursor", "acme is now work.")]
+)
+def test_rename_says_whether_a_broken_config_stopped_it(machine, server, broken, said):
+    install(machine, "gemini")
+    sign_in(machine, server)
+    machine.write(CONFIGS[broken][0], "{ broken")
+    assert said in machine.run("rename", "acme", "work", code=1).stdout
+    [profile] = machine.run("list", "--json", code=None).json["profiles"]
+    assert (profile["name"] == "work") == (broken == "cursor")
+
+
 def test_rename_says_so_if_the_keyring_keeps_the_old_item(machine, server, keyring):
     sign_in(machine, server)
     [old_item] = keyring.items()

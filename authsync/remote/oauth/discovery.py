@@ -63,8 +63,8 @@ class NoOAuthError(RemoteError):
 def no_oauth(url: str) -> NoOAuthError:
     return NoOAuthError(
         f"{urls.shown(url)} offers no OAuth sign-in that can be discovered.",
-        "Give a personal token with `--token-stdin`, or name its endpoints with"
-        " `--token-endpoint` and `--device-endpoint`.",
+        "To give a key, pipe it into the same command with `--token-stdin`. Or name the"
+        " sign-in's endpoints with `--token-endpoint` and `--device-endpoint`.",
     )
 
 
@@ -78,9 +78,12 @@ def discover(http: Http, url: str, settings: OAuthSettings, asked: dict[str, str
         issuer, metadata = _authorization_server(http, url, described, settings)
     published = {name: _resolved(issuer, metadata.get(key)) for name, key in _ENDPOINTS.items()}
     if not metadata and not settings.token_endpoint:
-        if asked is None or described:
+        is_forbidden = challenge.FORBIDDEN in (asked or {})
+        if asked is None or described or is_forbidden:
             error = no_oauth(url)
             error.is_open = asked is None and not described
+            if is_forbidden:
+                error.message += " It answers HTTP 403: it wants a key, or a firewall blocks us."
             raise error
         published |= {name: issuer + path for name, path in _DEFAULTS_2025_03_26.items()}
     checked = _endpoints(url, published, settings)
