@@ -22,10 +22,7 @@ from authsync.tokens.probe import Verdict
 from authsync.tokens.sign_in import SignedIn
 
 _UNCONFIRMED = "Where it keeps its servers has not been confirmed."
-_GUESS = (
-    "probably need a key, as it publishes no sign-in. With a key, each editor gets the bridge."
-    " If it has a sign-in at the usual addresses, they get this"
-)
+_WITH_A_KEY = "With a key, each editor gets the bridge. If it has a sign-in after all:"
 _FLOWS = {
     "device": "be signed in to by device code",
     "browser": "be signed in to in the browser",
@@ -108,8 +105,11 @@ def show_preview(preview: Preview, *, as_json: bool) -> None:
         about |= views.target_json(account.profile)
         output.say_json(about | {"flow": preview.flow} | views.outcome_json(configs), one_line=True)
         return
-    would = _GUESS if preview.is_guess else _FLOWS[preview.flow]
-    output.say(f"{account.name} at {account.target} would {would}.")
+    if preview.is_guess:
+        output.say(f"{account.name} at {account.target} publishes no sign-in, and may need a key.")
+        output.say(_WITH_A_KEY)
+    else:
+        output.say(f"{account.name} at {account.target} would {_FLOWS[preview.flow]}.")
     _show_places(configs.placed(account.name))
     views.show_findings(configs.findings)
     output.say("Nothing was changed.")

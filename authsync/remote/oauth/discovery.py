@@ -63,8 +63,8 @@ class NoOAuthError(RemoteError):
 def no_oauth(url: str) -> NoOAuthError:
     return NoOAuthError(
         f"{urls.shown(url)} offers no OAuth sign-in that can be discovered.",
-        "To give a key, pipe it into the same command with `--token-stdin`. Or name the"
-        " sign-in's endpoints with `--token-endpoint` and `--device-endpoint`.",
+        "Pipe a key into `authorize` or `add` with `--token-stdin`, or name the sign-in's"
+        " endpoints with `--token-endpoint` and `--device-endpoint`.",
     )
 
 
